@@ -219,5 +219,7 @@ test("a run's page draws the fit of the growth, and has throughput and percentil
   luaperf("report", join(root, "spec/fixtures/format-1/figures.json"), "-o", "figures.html");
   const page = await visit(t, browser, fileUrl("figures.html"));
   await shows(page, "p.growth", /exponent \d\.\d\d/);
+  await shows(page, ".notes p:not(.notice)", "growth:");
+  await shows(page, ".notes .notice", "warning:");
   for (const metric of ["bytes/s", "p99", "lua.peak"]) await shows(page, "th", metric);
 });

@@ -45,6 +45,13 @@ local NARROWEST_NAME = 8
 local Document = {}
 Document.__index = Document
 
+--- Returns the style of a remark's label.
+---@param label string
+---@return luaperf.Style
+function M.style_of(label)
+  return LABEL_STYLES[label] or "dim"
+end
+
 --- Adds a paragraph of Markdown.
 ---@param self luaperf.Document
 ---@param form string
@@ -95,7 +102,7 @@ function Document:prose(paragraphs, remarks)
   end
   for _, remark in ipairs(remarks or {}) do
     local label = remark.label
-    table.insert(lines, grid.note(label, remark.words, LABEL_STYLES[label] or "dim", self.colour))
+    table.insert(lines, grid.note(label, remark.words, M.style_of(label), self.colour))
   end
   if #lines > 0 then
     table.insert(self.blocks, table.concat(lines, "\n"))

@@ -32,7 +32,9 @@ local SHORT_HISTORY = 30
 ---@param series luaperf.HistorySeries
 ---@return boolean
 local function has_anchor(series)
-  return tables.set(series.commits.basis).anchor == true
+  ---@type table<string, true>
+  local has_basis = tables.set(series.commits.basis)
+  return has_basis.anchor == true
 end
 
 --- Returns the sentences that say what the history covers, and that nothing was found if that is so.

@@ -45,6 +45,7 @@
  * @property {string[][]} metric_groups The metrics besides the time, with a list for each table.
  * @property {string} legend
  * @property {string[]} notes
+ * @property {string[]} note_styles The style of each in a terminal.
  * @property {import("./comparison.js").Outcome} [outcome]
  * @property {string} [title] Only a comparison has it, and the next three.
  * @property {ChangeRow[]} [changes] The rows of the terminal's table.

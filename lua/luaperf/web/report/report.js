@@ -57,15 +57,19 @@ function showChosenOption(select) {
   if (select.selectedIndex < 0) select.selectedIndex = 0;
 }
 
-/** @param {string} words They start with a label, such as "warning:". */
-function noteParagraph(words) {
-  if (words.startsWith("error:")) return element("p", "notice bad", words);
-  const isMinor = words.startsWith("note:") || words.startsWith("not counted:");
-  return element("p", isMinor ? "dim" : "notice", words);
-}
+/**
+ * The class of a note, for each style that it has in a terminal.
+ * @type {Record<string, string>}
+ */
+const NOTE_CLASSES = { red: "notice bad", yellow: "notice", bold: "", dim: "dim" };
 
 function notesBlock() {
-  return element("div", "notes", ...data.notes.map(noteParagraph));
+  const paragraphs = data.notes.map((words, i) => {
+    // All the notes of a history are warnings.
+    const style = data.kind === "run" ? data.note_styles[i] : "yellow";
+    return element("p", NOTE_CLASSES[style], words);
+  });
+  return element("div", "notes", ...paragraphs);
 }
 
 /** @param {import("./history.js").HistoryData} history */

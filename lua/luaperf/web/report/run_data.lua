@@ -3,6 +3,7 @@ local changes = require "luaperf.report.changes"
 local complexities = require "luaperf.results.complexity"
 local complexity_report = require "luaperf.report.complexity"
 local difference = require "luaperf.profile.difference"
+local documents = require "luaperf.report.document"
 local explanations = require "luaperf.report.explanations"
 local figures = require "luaperf.report.figures"
 local format_version = require "luaperf.util.format_version"
@@ -210,16 +211,20 @@ local function comparison_data(run)
 end
 
 ---@param run luaperf.Run
----@return string[]
+---@return string[] notes
+---@return luaperf.Style[] styles That of each note in a terminal.
 local function notes_of(run)
   local notes = {}
+  local styles = {}
   for i, remark in ipairs(remarks.all(run)) do
     notes[i] = remark.label .. " " .. remark.words
+    styles[i] = documents.style_of(remark.label)
   end
   for _, name in ipairs(run.removed or {}) do
     table.insert(notes, "removed: " .. name)
+    table.insert(styles, "yellow")
   end
-  return notes
+  return notes, styles
 end
 
 ---@param run luaperf.Run
@@ -230,6 +235,7 @@ function M.of_run(run)
   local profiles, profile_places = profile_views(run)
   local entry_changes = changes_by_entry(run, find_comparison)
   local gc_modes = figures.collector_modes(run)
+  local notes, note_styles = notes_of(run)
   local benchmarks = {}
   for i, entry in ipairs(run.benchmarks) do
     benchmarks[i] = tables.merge(benchmark_data(entry, metric_names, find_comparison(entry, "runtime")), {
@@ -254,7 +260,8 @@ function M.of_run(run)
     complexity = complexity_data(run),
     profiles = profiles,
     legend = table.concat(tables.join({ remarks.legend(run) }, changes.drift(run)), " "),
-    notes = notes_of(run),
+    notes = notes,
+    note_styles = note_styles,
   })
 end
 
