@@ -1,4 +1,4 @@
-/* Writes the bytes of a stream, as Despiker reads them. docs/formats.md has the layout.
+/* Writes the bytes of a stream, as Despiker reads them. docs/reference/formats.md has the layout.
  *
  * Despiker is a separate viewer of traces. The wire is the encoded output, and has its own ticks of
  * WIRE_TICK_NS. A variable is a named number, and a checkpoint is an event that gives the time in

@@ -1,4 +1,4 @@
--- A chat server that leaks. docs/memory.md finds out who holds its memory.
+-- A chat server that leaks. docs/guides/memory.md finds out who holds its memory.
 local events = { handlers = { shutdown = {} } }
 package.loaded.events = events
 

@@ -1,4 +1,4 @@
--- Tests the rules of docs/development.md, "Layout": what each folder may use, and who owns what.
+-- Tests the rules of docs/internals/development.md, "Layout": what each folder may use, and who owns what.
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local programs = require "luaperf.agent.programs"

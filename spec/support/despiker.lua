@@ -1,5 +1,5 @@
 -- Reads a stream for the tests. It shares no code with luaperf's own reader, and it is strict: it raises an
--- error for whatever Despiker would abort on or misread. docs/formats.md has the layout of a stream.
+-- error for whatever Despiker would abort on or misread. docs/reference/formats.md has the layout of a stream.
 local M = {}
 
 local CHECKPOINT = 0

@@ -1,5 +1,5 @@
---- Times calls on LuaJIT, and keeps its compiler from making their times untrue. docs/runtimes.md gives the reasons.
---- Only LuaJIT can load this module.
+--- Times calls on LuaJIT, and keeps its compiler from making their times untrue. docs/internals/method.md gives the
+--- reasons. Only LuaJIT can load this module.
 ---
 --- A loop in C cannot be compiled together with the call, and a host's functions cannot yield through it. So the loop
 --- is in Lua here. The rest of the agent is never compiled (see boot.lua).

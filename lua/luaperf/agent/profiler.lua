@@ -1,4 +1,5 @@
---- Opens a sampler of this Lua state, and gives its samples as plain data. docs/profiler-method.md says how it samples.
+--- Opens a sampler of this Lua state, and gives its samples as plain data. docs/internals/profiler.md says how it
+--- samples.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.agent.core"
 local dialect = require "luaperf.agent.dialect"

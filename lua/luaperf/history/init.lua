@@ -1,5 +1,5 @@
---- Collects what a store holds, arranges it by commit, and ranks the shifts in it. It reads no file. docs/formats.md
---- describes the result. It runs in the tool.
+--- Collects what a store holds, arranges it by commit, and ranks the shifts in it. It reads no file.
+--- docs/reference/formats.md describes the result. It runs in the tool.
 ---
 --- In this folder, a series is one metric of one benchmark, target and runtime over all versions, and a place is a
 --- position in a list of versions, counted from 0.

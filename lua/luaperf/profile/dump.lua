@@ -1,5 +1,5 @@
 --- Makes a dump, which says where each thread of some processes is. Its frames get their names and their text as those
---- of a profile do. docs/formats.md describes it. It runs in the tool.
+--- of a profile do. docs/reference/formats.md describes it. It runs in the tool.
 local build = require "luaperf.profile.build"
 local core = require "luaperf.core"
 local excerpts = require "luaperf.profile.excerpts"

@@ -1,4 +1,4 @@
---- A profile as plain data, in the form in which it is stored. docs/formats.md describes the file.
+--- A profile as plain data, in the form in which it is stored. docs/reference/formats.md describes the file.
 ---
 --- A value is a cost in the profile's unit. A function's self is the value of the stacks that end in it, and
 --- its total is the value of the stacks that hold it at least once. A place is an index into `functions`

@@ -1,5 +1,5 @@
 --- Charges the time that LuaJIT spent in its interpreter to the places that kept the code from being compiled. The
---- time of a sample is shared out once. docs/profiling.md states the rule. Pure. It runs in the tool.
+--- time of a sample is shared out once. docs/internals/profiler.md states the rule. Pure. It runs in the tool.
 local causes_of = require "luaperf.profile.jit_causes"
 local jit_code = require "luaperf.agent.jit_code"
 local reasons = require "luaperf.profile.jit_reasons"

@@ -1,5 +1,5 @@
---- The rule for how much of a profile's source text an output may hold. docs/source-text.md states it. It runs in
---- the tool.
+--- The rule for how much of a profile's source text an output may hold. docs/reference/source-text.md states it. It
+--- runs in the tool.
 ---
 --- A public source keeps its text, an unshared one keeps an excerpt, and a private one keeps nothing. Nor does
 --- a source whose class is not known. The names of functions and chunks are text too, and the vocabulary

@@ -54,7 +54,7 @@ function M.margin(estimate)
   return "±" .. number.percent((estimate.high - estimate.value) / math.abs(estimate.value))
 end
 
---- Returns a metric's value, with the marks that docs/formats.md explains.
+--- Returns a metric's value, with the marks that docs/reference/formats.md explains.
 ---@param entry luaperf.Entry
 ---@param metric string
 ---@param rounded boolean? Even a whole count gets only three digits.

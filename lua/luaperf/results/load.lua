@@ -1,5 +1,5 @@
---- Reads a run file, which docs/formats.md describes, or another tool's results. A file that cannot be used raises its
---- name and the cause. It runs in the tool.
+--- Reads a run file, which docs/reference/formats.md describes, or another tool's results. A file that cannot be used
+--- raises its name and the cause. It runs in the tool.
 local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"

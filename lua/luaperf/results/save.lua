@@ -1,4 +1,4 @@
---- Turns a run into the JSON of a run file, which docs/formats.md describes. It runs in the tool.
+--- Turns a run into the JSON of a run file, which docs/reference/formats.md describes. It runs in the tool.
 local core = require "luaperf.core"
 local disclosure = require "luaperf.results.disclosure"
 local json = require "luaperf.util.json"

@@ -1,5 +1,5 @@
---- Reduces the rows of one benchmark and target to a figure for each metric. docs/method.md explains intervals, and why
---- they are computed from processes. It runs in the tool.
+--- Reduces the rows of one benchmark and target to a figure for each metric. docs/internals/method.md explains
+--- intervals, and why they are computed from processes. It runs in the tool.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local statistics = require "luaperf.results.statistics"

@@ -1,5 +1,5 @@
 --- Judges whether head costs more than base, by default from pairs of their processes that were measured in turns.
---- docs/method.md explains the method. It is pure, and runs in the tool.
+--- docs/internals/method.md explains the method. It is pure, and runs in the tool.
 local directions = require "luaperf.results.directions"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"

@@ -1,5 +1,5 @@
---- Reads the `metadata.luaperf` of a trace, which any program may have written. docs/formats.md lists it. It runs in
---- the tool.
+--- Reads the `metadata.luaperf` of a trace, which any program may have written. docs/reference/formats.md lists it. It
+--- runs in the tool.
 local M = {}
 
 --- How the trace was recorded. A field that is not valid, or that is 0, is left out.

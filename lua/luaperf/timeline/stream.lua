@@ -1,5 +1,5 @@
 --- Decodes a stream in Despiker's binary format, piece by piece as it arrives. A stream is a series of chunks, each
---- with events of one thread. docs/formats.md has the layout. It runs in the tool.
+--- with events of one thread. docs/reference/formats.md has the layout. It runs in the tool.
 ---
 --- A variable is a named number at one moment, such as a counter's value. A tick is the format's unit of time.
 --- A checkpoint is an event that gives the time in full, whereas the others give the ticks since the last event.

@@ -1,5 +1,5 @@
 --- Accounts for the change from base to head by the pieces that the search found: which still count at head, which were
---- undone, and what is left. Pure. docs/formats.md describes the result. It runs in the tool.
+--- undone, and what is left. Pure. docs/reference/formats.md describes the result. It runs in the tool.
 local tables = require "luaperf.util.tables"
 
 local M = {}

@@ -3,7 +3,7 @@
 ---
 --- A pair is a fresh process of base and one of head, which made the same calls in turns. A function's change
 --- is the mean of its differences in the pairs, so what the machine does to both of a pair cancels.
---- docs/explaining.md explains the method.
+--- docs/internals/method.md explains the method.
 local statistics = require "luaperf.results.statistics"
 local tables = require "luaperf.util.tables"
 

@@ -34,7 +34,7 @@ import { element, percent, quantity } from "../common/kit.js";
  * @property {number} [total] With the Lua functions that it calls. An old profile lacks it.
  * @property {{ function: number, value: number }[]} [callees] The parts of `self` that are not Lua.
  *
- * @typedef {object} Profile The stored form, which docs/formats.md describes.
+ * @typedef {object} Profile The stored form, which docs/reference/formats.md describes.
  * @property {string} mode
  * @property {string} unit
  * @property {number} total

@@ -1,5 +1,5 @@
 // The page of a store: a ranking of the shifts, and a chart for each benchmark and runtime.
-// docs/formats.md describes its data, in which places in lists count from 0.
+// docs/reference/formats.md describes its data, in which places in lists count from 0.
 import { choose } from "../common/address.js";
 import { card, element, grouped, quantity, ticks } from "../common/kit.js";
 import { chart, legend } from "./chart.js";

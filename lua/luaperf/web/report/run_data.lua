@@ -1,4 +1,4 @@
---- The data of a run's page. docs/formats.md describes it.
+--- The data of a run's page. docs/reference/formats.md describes it.
 local changes = require "luaperf.report.changes"
 local complexities = require "luaperf.results.complexity"
 local complexity_report = require "luaperf.report.complexity"

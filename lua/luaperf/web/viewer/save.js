@@ -1,7 +1,7 @@
 // Writes what the viewer holds as a Chrome trace, for the button "Save trace".
 import { DURATION, eachInstant, NAME, START, TRACK, ZONE_FIELDS } from "./timeline.js";
 
-/** This is the version of the `metadata.luaperf` that the page writes. docs/formats.md describes it. */
+/** This is the version of the `metadata.luaperf` that the page writes. docs/reference/formats.md describes it. */
 const SAVED_FORMAT = Number(document.documentElement.dataset.format);
 
 /** @typedef {import("./connection.js").About} About */
