@@ -83,7 +83,7 @@ function T.threads_beyond_the_descriptors_are_named_as_missing_and_the_process_h
   local line = ("ulimit -n 128 && exec %s dump --pid %d --format json"):format(support.command, job.pid)
   local result = support.shell(line)
   lu.assertStrContains(result.stdout, "raise `ulimit -Hn`", false, result.stderr)
-  lu.assertEquals(cjson.decode(result.stdout).processes[1].pid, job.pid)
+  lu.assertEquals({ result.status, cjson.decode(result.stdout).processes[1].pid }, { 1, job.pid })
 end
 
 function T.LONG_forks_beyond_the_limit_are_named_as_missing()

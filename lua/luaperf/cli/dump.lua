@@ -57,7 +57,7 @@ local function why_unread(thread, facts)
     return "it needs the registers, which a stopped thread does not show; continue the process"
   elseif thread.has_missed and facts.unregistered > 0 and facts.perf_refusal then
     return "it needs the registers, and perf_event_open was refused; `luaperf doctor` says how to allow it"
-  elseif facts.refusal then
+  elseif facts.is_forbidden then
     return diagnosis.unreadable(thread.pid, facts)
   elseif thread.has_missed then
     return "what was read was no whole stack; try again"
@@ -126,7 +126,7 @@ function M.main(args)
   local dump = dumps.of(reading, project, function(data)
     return output.shown(data, args)
   end)
-  local is_whole = next(reading.errors) == nil
+  local is_whole = next(reading.errors) == nil and #reading.warnings == 0
   local remark
   if not has_thread_in_lua(dump) then
     attaching.refuse_without_lua(attachment)
