@@ -119,6 +119,15 @@ function T.the_view_follows_the_program_and_the_keys_and_the_size()
   lu.assertTrue(support.alive(app.pid))
 end
 
+function T.no_line_of_a_live_view_is_wider_than_the_terminal()
+  local data = require("luaperf").merge(support.root .. "/spec/fixtures/format-2/outside-profile.json")
+  local view = { subject = "process 1", luas = {}, data = data, span_ns = 1000, cpu_ns = 1000 }
+  local layout = { columns = 40, rows = 24, order = "self", footer = "q: quit" }
+  for _, line in ipairs(require("luaperf.report.top").lines(view, layout)) do
+    lu.assertTrue(core.width(line) <= 40, line)
+  end
+end
+
 function T.the_terminal_is_put_back_at_ctrl_z_and_at_a_signal()
   local app = start_app()
   local job = ("sh -c %s"):format(support.quote("echo $$ >pid; exec " .. TOP .. "--pid " .. app.pid))

@@ -1,4 +1,5 @@
 --- Lays out one view of `luaperf top`: what is sampled, the profile's tables, and the remarks on them.
+local core = require "luaperf.core"
 local documents = require "luaperf.report.document"
 local export = require "luaperf.profile.export"
 local grid = require "luaperf.util.grid"
@@ -112,6 +113,15 @@ local function table_lines(data, layout, rows)
   return lines
 end
 
+--- A table never cuts a path, but a line of a live view must not wrap. One that is cut loses its colours.
+---@param line string
+---@param columns integer
+---@return string
+local function clipped(line, columns)
+  local plain = line:gsub("\27%[%d+m", "")
+  return core.width(plain) > columns and wording.cut_end(plain, columns) or line
+end
+
 ---@param view luaperf.TopView
 ---@param layout luaperf.TopLayout
 ---@return string[]
@@ -133,7 +143,7 @@ function M.lines(view, layout)
   end
   local fitted = {}
   for row = 1, layout.rows - 1 do
-    fitted[row] = lines[row] or ""
+    fitted[row] = clipped(lines[row] or "", layout.columns)
   end
   table.insert(fitted, grid.paint(wording.cut_end(layout.footer, layout.columns), "bold", layout.colour))
   return fitted
