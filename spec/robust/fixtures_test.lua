@@ -9,7 +9,6 @@ local timelines = require "luaperf.timeline"
 local perf = require "luaperf"
 local project = require "spec.support.project"
 local support = require "spec.support"
-local warnings = require "luaperf.util.warnings"
 
 local T = {}
 
@@ -63,8 +62,7 @@ local function apply_intended_changes(stored, path)
   -- Every reader fits the growth again from the entries.
   stored.complexity = nil
   for _, entry in ipairs(stored.benchmarks or {}) do
-    -- Opening a run gives each warning that has a code the present words, and sorts the warnings by those.
-    entry.warnings = entry.warnings and warnings.texts(warnings.of(entry))
+    -- Opening a run sorts its warnings by their words.
     table.sort(entry.warnings or {}, core.precedes)
     entry.warning_codes = nil
     if entry.profile then
