@@ -43,7 +43,7 @@ function M.new()
 end
 
 --- Returns the id of a function.
----@param identity luaperf.FunctionIdentity
+---@param identity luaperf.FunctionIdentity|luaperf.ProfileFunction
 ---@return integer
 function Tally:id(identity)
   local lines = string.pack(">jj", identity.line, identity.last_line)

@@ -38,9 +38,8 @@ M.RULES = {
 ---@field output string?
 
 --- Returns the options for each output. Without a file, the one output is standard output.
----@generic T: luaperf.OutputOptions
----@param options T
----@return (T|luaperf.OutputTarget)[]
+---@param options luaperf.OutputOptions
+---@return luaperf.OutputTarget[]
 function M.targets(options)
   local targets = {}
   for i, path in ipairs(tables.distinct(tables.as_list(options.output))) do
@@ -70,9 +69,8 @@ function M.files_of(options)
 end
 
 --- Returns the options for standard output, or nil if only files are written.
----@generic T: luaperf.OutputOptions
----@param options T
----@return (T|luaperf.OutputTarget)?
+---@param options luaperf.OutputOptions
+---@return luaperf.OutputTarget?
 function M.printed_target(options)
   return tables.filter(M.targets(options), function(target)
     return not M.file_of(target)

@@ -66,8 +66,11 @@ function M.fit_names(titles, rows, column)
   local room = M.room(titles, rows, column)
   for _, row in ipairs(rows) do
     local name = row[column]
-    local is_plain = type(name) == "string"
-    row[column] = is_plain and M.name(name, room) or { wording.cut_end(name[1], room), style = name.style }
+    if type(name) == "string" then
+      row[column] = M.name(name, room)
+    else
+      row[column] = { wording.cut_end(name[1], room), style = name.style }
+    end
   end
   return rows
 end

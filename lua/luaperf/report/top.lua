@@ -98,16 +98,17 @@ end
 local function table_lines(data, layout, rows)
   local wanted = math.max(math.ceil(rows * FUNCTION_SHARE), rows - #query.hottest_lines(data), 1)
   local functions = math.min(wanted, #data.functions)
-  local document = documents.new("table", layout.colour)
-  grid.with_columns(layout.columns, function()
+  local rendered = grid.with_columns(layout.columns, function()
+    local document = documents.new("table", layout.colour)
     profile_report.add_tables(
       document,
       data,
       { functions = functions, lines = rows - functions, order = layout.order }
     )
+    return document:text()
   end)
   local lines = { "" }
-  for line in document:text():gmatch("(.-)\n") do
+  for line in rendered:gmatch("(.-)\n") do
     table.insert(lines, line)
   end
   return lines
