@@ -1,4 +1,4 @@
--- Past these limits of the manual, luaperf goes on with less, and says so. input_test.lua has those that refuse.
+-- Past these limits of the manual, luaperf says what is missing. input_test.lua has the limits on input.
 local attaching = require "spec.support.attaching"
 local cjson = require "cjson"
 local lu = require "luaunit"
@@ -77,13 +77,11 @@ function T.only_the_innermost_calls_of_a_coroutine_have_named_locals()
   support.assert_between(rows_with(profile, "(stack of deep)")[1].objects, 2001, 2010)
 end
 
-function T.threads_beyond_the_descriptors_are_named_as_missing_and_the_process_has_not_ended()
+function T.a_process_with_more_threads_than_descriptors_is_refused_and_has_not_ended()
   attaching.needs_siblings()
   local job = support.start_on_cue("probe.idle_threads(100) print('ready') io.stdout:flush() io.read()")
-  local line = ("ulimit -n 128 && exec %s dump --pid %d --format json"):format(support.command, job.pid)
-  local result = support.shell(line)
-  lu.assertStrContains(result.stdout, "raise `ulimit -Hn`", false, result.stderr)
-  lu.assertEquals({ result.status, cjson.decode(result.stdout).processes[1].pid }, { 1, job.pid })
+  local line = ("ulimit -n 128 && exec %s dump --pid %d"):format(support.command, job.pid)
+  support.assert_refused(support.shell(line), "too many open files; raise `ulimit -n`")
 end
 
 function T.LONG_forks_beyond_the_limit_are_named_as_missing()

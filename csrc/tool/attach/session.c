@@ -379,8 +379,6 @@ int session_open(Session *session) {
   if (session->events_error) events_close(session);
   int error = sampling->uses_perf ? events_start(session) : 0;
   if (error) return error;
-  /* Threads that the events left no descriptors for may have some now. */
-  session->error = 0;
   census_take(session, NULL);
   if (session->error == EMFILE) return EMFILE;
   error = session_start_thread(&session->rounds, rounds_run, session);
