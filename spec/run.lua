@@ -1,7 +1,7 @@
 -- Runs every *_test.lua below spec/. With arguments, only the tests whose name contains one of them.
 --
 -- A test whose name starts with LONG_ takes about a second or more. It runs only if an argument picks it, as in
--- `make test-long`.
+-- `make test-long`. A whole directory, such as "cli/", does not.
 --
 -- JOBS=N splits the tests into N parts, and runs each part in a process of its own at the same time. Such a
 -- process is started with the argument --part=K/N.
@@ -26,12 +26,13 @@ local SUMMARY_FORMAT = "%d passed, %d failed, %d skipped"
 local SUMMARY_PATTERN = "(%d+) passed, (%d+) failed, (%d+) skipped\n$"
 
 local function is_wanted(name, words)
+  local is_long = name:find(": LONG_", 1, true)
   for _, word in ipairs(words) do
-    if name:find(word, 1, true) then
+    if name:find(word, 1, true) and not (is_long and word:find("/$")) then
       return true
     end
   end
-  return #words == 0 and not name:find(": LONG_", 1, true)
+  return #words == 0 and not is_long
 end
 
 -- The stem is a path below spec/ without "_test.lua", such as "results/merge".
