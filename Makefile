@@ -148,11 +148,12 @@ test-devtools: all $(WEB)/installed
 	cp spec/trace/devtools.mjs $(WEB) && cd $(WEB) && node --test devtools.mjs
 
 # The pages in chromium and firefox-esr, which must be on PATH. WEB_BROWSER=firefox runs only that one.
+# With -j, the two run at the same time.
 test-browser: all $(WEB)/installed
-	@for browser in $(or $(WEB_BROWSER),chromium firefox); do \
-		echo "the pages in $$browser"; \
-		WEB_BROWSER=$$browser $(WITH_PATHS) node --test --test-concurrency=1 spec/web/*.test.mjs || exit; \
-	done
+	+@$(SUBMAKE) --output-sync $(addprefix pages-in-,$(or $(WEB_BROWSER),chromium firefox))
+
+pages-in-%:
+	@echo "the pages in $*"; WEB_BROWSER=$* $(WITH_PATHS) node --test --test-concurrency=1 spec/web/*.test.mjs
 
 # A profile's files in pprof, flamegraph.pl and speedscope's schema. Go must be on PATH.
 test-readers: all $(WEB)/installed
