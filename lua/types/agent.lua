@@ -210,6 +210,7 @@ function Channel:close() end
 --- Returns two channels that are connected to each other.
 ---@return luaperf.Channel? ours
 ---@return luaperf.Channel theirs After a refusal, this is the message.
+---@return integer? errno
 function core.channel_pair() end
 
 --- Returns the channel that the parent passed to this process as descriptor 3.

@@ -43,17 +43,17 @@ M.MEANINGS = {
   },
   {
     status = ("%d, %d"):format(M.CANNOT_EXECUTE, M.NOT_FOUND),
-    meaning = "The command after `--` cannot be executed, or was not found.",
+    meaning = "The command of `stat`, `profile` or `top` cannot be executed, or was not found.",
   },
   {
     status = "128 + N",
     meaning = "The signal N stopped the work. For Ctrl-C that is 130. Where Ctrl-C is the usual way to end, as "
-      .. "with `--pid`, `periodic` and `view`, the status is 0.",
+      .. "with `--pid` and `periodic`, the status is 0.",
   },
   {
     status = "The program's",
     meaning = "`stat`, `profile`, `top`, `trace` and `periodic` exit with the status of the script or command "
-      .. "that they run. If that is 0 and the results could not be written, it is 1.",
+      .. "that they run. If that is 0 but luaperf could not give what was asked for, it is 1.",
   },
 }
 

@@ -143,9 +143,7 @@ local function spawn(options, scratch)
   end
   local ours, theirs, pair_errno = core.channel_pair()
   if not ours then
-    return nil,
-      theirs, --[[@as string]]
-      pair_errno
+    return nil, tostring(theirs), pair_errno
   end
   local process, message, errno = core.spawn(launch.argv, {
     stdin = false,
@@ -159,9 +157,7 @@ local function spawn(options, scratch)
   theirs:close()
   if not process then
     ours:close()
-    return nil,
-      message, --[[@as string]]
-      errno
+    return nil, tostring(message), errno
   end
   return ours, process
 end

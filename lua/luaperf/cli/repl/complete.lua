@@ -98,7 +98,7 @@ function M.matches(line, word, commands, globals)
   local name = command_text:match("^:(%a+) ")
   local flags = commands[name] and commands[name].flags and options_of.declared(commands[name].flags)
   local last_flag = flags and flags[line:match(" (%-[%a-]+)[= ] *%S*$")]
-  local wants_event = name == "events" or name == "list" or (last_flag and last_flag == flags["--events"])
+  local wants_event = name == "events" or name == "list" or (last_flag and last_flag._target == "events")
   if command_text:find("^:%a*$") then
     return starting_with(text.keys(commands), word:sub(2), ":")
   elseif flags and word:find("^%-%-%a*$") then

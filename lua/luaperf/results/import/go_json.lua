@@ -12,7 +12,7 @@ local ACTIONS_THAT_END = tables.set({ "pass", "fail", "skip" })
 
 --- What one run of a package printed. A line that is no event is a stretch by itself.
 ---@class luaperf.GoStretch
----@field package string?
+---@field name string? The package's.
 ---@field pieces { text: string, place: integer }[] A place is the number of a line of the file.
 ---@field start integer? The place of its event "start", until it has ended.
 
@@ -50,8 +50,7 @@ local function stretches_of(lines)
     if event then
       local package = tostring(event.Package or event.ImportPath or "")
       if not running[package] or event.Action == "start" then
-        running[package] =
-          { package = package, pieces = {}, start = event.Action == "start" and place or nil }
+        running[package] = { name = package, pieces = {}, start = event.Action == "start" and place or nil }
         table.insert(stretches, running[package])
       end
       local stretch = running[package]
@@ -94,7 +93,7 @@ function M.unwrap(lines)
     end
     if stretch.start then
       -- This is how Go itself says that a package failed.
-      add(("FAIL\t%s [its events have no end]"):format(stretch.package), stretch.start)
+      add(("FAIL\t%s [its events have no end]"):format(stretch.name), stretch.start)
     end
   end
   return unwrapped, places
