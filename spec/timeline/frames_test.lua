@@ -212,6 +212,12 @@ function T.a_budget_comes_from_the_option_or_the_saved_view_or_the_tracer()
   lu.assertEquals(budget_ns({ frame = "frame", budget_ns = 0 }, { budget = 0.25 }), 250000000)
 end
 
+function T.the_metadata_may_come_before_the_events()
+  local template =
+    '{\n  "metadata": {"luaperf": {"frame": "frame", "budget_ns": 500}},\n  "traceEvents": %s\n}'
+  lu.assertEquals(summarize(template:format(core.json(hundred_frames({})))).budget_ns, 500)
+end
+
 function T.any_damage_gives_a_summary_or_a_message()
   local uniform = random.new(15)
   local three_frames = first(9, hundred_frames({ [2] = { extra_us = 900 } }))

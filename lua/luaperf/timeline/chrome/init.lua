@@ -151,32 +151,28 @@ local function read_events(json, at, tracks)
   end
 end
 
---- Returns the fields that follow "traceEvents" in a trace that is an object.
---- Returns nil if there are none, or if they are cut off or are not valid JSON.
----@param json string
----@param after_events integer The position after the array of events.
----@return table?
-local function remaining_fields(json, after_events)
-  local rest = json:match("^[ \t\r\n]*,(.*)", after_events)
-  if not rest then
-    return nil
-  end
-  local object = "{" .. rest
-  local finish = object_end(object, 1)
-  if not finish then
-    return nil
+--- Returns the fields of the JSON object with which a text starts, or none if that is cut off or is not valid.
+---@param object string?
+---@return table
+local function fields_of(object)
+  local finish = object and object_end(object, 1)
+  if not (object and finish) then
+    return {}
   end
   local valid, fields = pcall(json_reader.decode, object:sub(1, finish))
-  return valid and fields or nil
+  return valid and fields or {}
 end
 
 --- Returns the trace's `metadata.luaperf`, or an empty table. Raises if a later luaperf wrote the trace.
+--- luaperf writes it after the events, and a program that sorts the keys puts it before them.
 ---@param json string
----@param after_events integer? The position after the array of events. It is nil if the array is cut off.
+---@param start integer The position just inside the array of events.
+---@param after_events integer? The position after the array. It is nil if the array is cut off.
 ---@return table
-local function read_metadata(json, after_events)
-  local fields = after_events and remaining_fields(json, after_events)
-  local metadata = fields and fields.metadata
+local function read_metadata(json, start, after_events)
+  local before = json:sub(1, start - 1):match("^[^{]*({.*)")
+  local after = after_events and json:match("^[ \t\r\n]*,(.*)", after_events)
+  local metadata = fields_of(after and "{" .. after).metadata or fields_of(before and before .. "]}").metadata
   if type(metadata) ~= "table" or type(metadata.luaperf) ~= "table" then
     return {}
   end
@@ -213,7 +209,7 @@ function M.parse(json)
     tracks = tracks,
     values = values,
     spans = spans,
-    metadata = read_metadata(json, after_events),
+    metadata = read_metadata(json, start --[[@as integer]], after_events),
     warnings = warnings.texts(found),
   }
 end
