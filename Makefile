@@ -138,7 +138,7 @@ WEB := $(BUILD)/web
 export WEB_TOOLS := $(abspath $(WEB))
 $(WEB)/installed:
 	npm install --silent --no-package-lock --prefix $(WEB) @paulirish/trace_engine@0.0.71 \
-		browser-driver@npm:playwright-core@1.64.1 typescript@7.1.2 eslint@10.17.0 @eslint/js@10.0.1 \
+		playwright-core@1.64.1 typescript@7.1.2 eslint@10.17.0 @eslint/js@10.0.1 \
 		globals@17.15.1 prettier@3.10.3 @johnnymorganz/stylua-bin@2.5.2 speedscope@1.25.0 ajv@6.15.1
 	@touch $@
 

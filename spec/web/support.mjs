@@ -10,7 +10,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 // The tools from npm are installed in the build directory, where `import` does not look.
 export const requireTool = createRequire(resolve(process.env.WEB_TOOLS ?? "build/web", "index.js"));
-const { chromium, firefox } = requireTool("browser-driver");
+const { chromium, firefox } = requireTool("playwright-core");
 
 const TIMEOUT_MS = 30000;
 
