@@ -103,6 +103,7 @@ function T.a_name_that_means_nothing_loses_no_profile()
     support.luaperf("report p.json --focus make --format folded").stdout,
     "work;make;string.rep "
   )
+  support.assert_refused(support.luaperf("profile p.json --callers make"), "luaperf report p.json")
   support.assert_refused(support.luaperf("report p.json --focus mkae"), "did you mean 'make'?")
   support.assert_refused(support.luaperf("report p.json --callers make -o p.html"), "only for the table")
 end

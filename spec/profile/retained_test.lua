@@ -34,6 +34,20 @@ function T.a_difference_leads_with_what_grew_and_not_with_the_earlier_profile()
   )
 end
 
+function T.what_several_siblings_hold_is_said_to_be_shared_among_them()
+  local result = support.script([[
+    sessions = {}
+    for i = 1, 200 do sessions[i] = { body = i % 2 == 0 and sessions[i - 1].body or ("x"):rep(4000) .. i } end
+    for i = 201, 400 do sessions[i] = { body = ("x"):rep(2000) .. i } end
+    print(require("luaperf").heap())]])
+  local _, remarks = result.stdout:gsub("also held by", "")
+  lu.assertEquals(remarks, 1, result.stdout)
+  lu.assertStrMatches(
+    result.stdout,
+    ".* 100 +sessions%[%*%]%.body\n +also held by another sessions%[%*%]\n.*"
+  )
+end
+
 function T.a_duration_shows_what_grew_in_a_server_that_waits()
   local profile = holding.profile(
     support.lua,

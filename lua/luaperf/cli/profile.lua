@@ -20,6 +20,7 @@ local recordings = require "luaperf.profile.recording"
 local results = require "luaperf.cli.results"
 local rules = require("luaperf.agent.profiler").RULES
 local script = require "luaperf.cli.script"
+local spelling = require "luaperf.agent.spelling"
 local statuses = require "luaperf.cli.statuses"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
@@ -269,6 +270,8 @@ function M.main(args)
   local is_inside = script.is_named(args)
   if #tables.join({ is_inside or args.command }, { args.pid }) ~= 1 then
     errors.fail("profile needs just one of these: a script, -- and a command, or --pid N")
+  elseif args.script and spelling.lower(args.script):find("%.json$") then
+    errors.fail("profile runs a script; to ask a saved profile, use: luaperf report %s", args.script)
   elseif args.children and is_inside then
     errors.fail("--children is for --pid; to follow the programs that a script starts, use -- lua SCRIPT")
   end

@@ -134,7 +134,7 @@ function M.run(args, command)
     messages.complain(("%s was not written: %s"):format(command.files[1] or "the result", tostring(written)))
   end
   if not run.how and not run:wait(0) then
-    messages.complain("recording has ended, and the script goes on")
+    messages.complain("recording has ended, and the script goes on; Ctrl-C ends it")
     run:wait()
   end
   local status = run:status()

@@ -28,6 +28,7 @@ local APART = tables.set({ retained.OWN, retained.UNREACHED })
 ---@field total number
 ---@field objects number
 ---@field children luaperf.HolderNode[]
+---@field parent luaperf.HolderNode
 
 --- A holder that matters. In a list of changes, the two figures are changes.
 ---@class luaperf.Holder
@@ -89,6 +90,7 @@ local function tree_of(data, changes)
       if not node.by_place[place] then
         local child = { self = 0, count = 0, total = 0, objects = 0, children = {}, by_place = {} }
         child.fn = data.functions[place + 1]
+        child.parent = node
         node.by_place[place] = child
         table.insert(node.children, child)
       end
@@ -110,6 +112,21 @@ local function largest_first(holders)
   end)
 end
 
+--- Returns who else holds a node's objects. If its path goes through that of a sibling, several objects of the sibling
+--- hold each, and so none of them does alone.
+---@param node luaperf.HolderNode
+---@return string[]?
+local function sharers_of(node)
+  local path = node.fn.path or ""
+  for _, sibling in ipairs(node.fn.shared_with and {} or node.parent.children) do
+    local start = sibling.fn.path
+    if start and path:sub(1, #start) == start and path:find("^[.[<]", #start + 1) then
+      return { "another " .. start }
+    end
+  end
+  return node.fn.shared_with
+end
+
 ---@param node luaperf.HolderNode
 ---@param depth integer How many levels of inner paths it gets.
 ---@return luaperf.Holder
@@ -121,8 +138,13 @@ local function holder_of(node, depth)
     end
   end
   local fn = node.fn
-  local holder =
-    { name = fn.name, via = fn.via, shared_with = fn.shared_with, bytes = node.total, objects = node.objects }
+  local holder = {
+    name = fn.name,
+    via = fn.via,
+    shared_with = sharers_of(node),
+    bytes = node.total,
+    objects = node.objects,
+  }
   holder.inside = inside[1] and largest_first(inside)
   return holder
 end

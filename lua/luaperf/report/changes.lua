@@ -43,7 +43,7 @@ function M.show_ratio(ratio, like)
   elseif ratio == 1 then
     return "0%"
   elseif math.abs(ratio - 1) < 5e-5 then
-    return ratio > 1 and "+<0.01%" or "-<0.01%"
+    return ratio > 1 and "+0.00%" or "-0.00%"
   end
   return (ratio > 1 and "+" or "") .. number.percent(ratio - 1)
 end

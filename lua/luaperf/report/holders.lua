@@ -18,6 +18,8 @@ local LEAST_SHARE = 0.001
 local UNREACHED_NOTE =
   "%s is Lua's own memory, compiled code, garbage, and buffers that Lua counts but does not describe"
 
+local SHARES_NOTE = "the shares are of what the program's own paths gained, without the rows in parentheses"
+
 --- Returns the lines that say how a holder is reached, and who shares it.
 ---@param holder luaperf.Holder
 ---@param is_inner boolean? The row above it is the way to it.
@@ -111,13 +113,17 @@ function M.of_growth(growth, top)
   for _, holder in ipairs(growth.holders) do
     grown = grown + holder.bytes
   end
+  local has_much_apart = false
+  for _, row in ipairs(growth.apart) do
+    has_much_apart = has_much_apart or math.abs(row.bytes) >= DETAILED_SHARE * grown
+  end
   local time = growth.seconds and number.quantity(growth.seconds * 1e9, "ns")
   return {
     heading = time
       and ("In the last %s, the heap changed by %s"):format(time, wording.signed(growth.change, "bytes")),
     titles = { "grew by", "", "objects", "held by" },
     rows = rows_of({ rows = {}, whole = grown, is_change = true }, growth, top),
-    note = grown == 0 and "nothing that the program holds has grown" or nil,
+    note = grown == 0 and "nothing that the program holds has grown" or has_much_apart and SHARES_NOTE or nil,
   }
 end
 

@@ -68,7 +68,8 @@ local function heading(view, layout)
   }
 end
 
---- Returns the lines of the warnings. If they have too little room, each is cut to one line.
+--- Returns the lines of the warnings. If they have too little room, each is cut to one line, and the last view, which
+--- stays on the terminal, has them whole.
 ---@param data luaperf.ProfileData
 ---@param layout luaperf.TopLayout
 ---@return string[]
@@ -80,9 +81,10 @@ local function warning_lines(data, layout)
   local room = layout.footer and math.floor(layout.rows * WARNING_SHARE) or #lines
   if #lines > room then
     lines = {}
-    for i = 1, math.min(room, #remarks) do
+    for i = 1, math.min(room - 1, #remarks) do
       lines[i] = wording.cut_end(remarks[i], layout.columns)
     end
+    table.insert(lines, "q quits, and prints the warnings whole")
   end
   for i, line in ipairs(lines) do
     lines[i] = grid.paint(line, "dim", layout.colour)
