@@ -83,6 +83,7 @@ function T.a_pipe_gets_a_page_only_if_that_is_asked_for()
   lu.assertStrMatches(support.luaperf(report).stdout, "benchmark .*")
   lu.assertStrMatches(support.luaperf(report .. " -o -").stdout, "benchmark .*")
   lu.assertStrContains(support.luaperf(report .. " --format html").stdout, "<html")
+  lu.assertNotStrContains(support.luaperf(report .. " --verbose").stdout, "--verbose shows more")
   support.assert_refused(support.luaperf(report .. " --focus x"), "--focus is only for profiles")
 end
 

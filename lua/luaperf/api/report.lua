@@ -38,6 +38,7 @@ M.RULES = tables.merge(profile_output.QUERY_RULES, {
   format = check.one_of(M.FORMATS),
   output = output.RULES.output,
   top = profile_output.RULES.top,
+  verbose = output.RULES.verbose,
   sources = output.RULES.sources,
   better = directions.RULE,
   project = setting_rules.PROJECT,
@@ -110,16 +111,17 @@ end
 ---@param data table The data of the page.
 ---@param run luaperf.Run? It is nil for a history.
 ---@param source string The file or the store, whose last part is the page's title.
----@param format string
+---@param target luaperf.OutputTarget
 ---@param colour boolean
 ---@return string
-local function render(data, run, source, format, colour)
+local function render(data, run, source, target, colour)
+  local format = format_of(target)
   if format == "json" then
     return core.json(data) .. "\n"
   elseif format == "html" then
     return pages.build("report", source:match("([^/]*)/*$"), core.json(data))
   elseif run then
-    return formats.render(run, format, colour)
+    return formats.render(run, format, colour, target.verbose)
   end
   return history_report.render(data, format, colour)
 end
@@ -155,7 +157,7 @@ function M.report(paths, options)
     return data
   end
   local written, message, errno = output.put_each(options, function(target, colour)
-    return render(data, run, options.store or first_path, format_of(target), colour)
+    return render(data, run, options.store or first_path, target, colour)
   end)
   if not written then
     return nil, message, errno

@@ -40,7 +40,10 @@ local function time_expressions(state, arguments)
   local options = tables.merge({ events = state.events }, arguments.options)
   local run = timing.measure(arguments.expressions, options)
   results.say_what_was_written(options)
-  return run, (formats.render(run, "table", grid.colourful(STDOUT), options.verbose):gsub("\n$", ""))
+  local shown = grid.render_for(STDOUT, function(colour)
+    return formats.render(run, "table", colour, options.verbose)
+  end)
+  return run, (shown:gsub("\n$", ""))
 end
 
 M.bench = {
