@@ -17,6 +17,7 @@ local pages = require "luaperf.web.page"
 local profile_output = require "luaperf.api.profile_output"
 local run_data = require "luaperf.web.report.run_data"
 local setting_rules = require "luaperf.suite.setting_rules"
+local spelling = require "luaperf.agent.spelling"
 local stores = require "luaperf.history.store"
 local tables = require "luaperf.util.tables"
 
@@ -28,7 +29,7 @@ local M = {}
 ---@field format string? By default, the extension of `output` chooses it, and results are otherwise html.
 ---@field output (string|string[])? The files to replace. With only a format, standard output is written.
 
-local RESULT_FORMATS = { "html", "json", "table", "markdown" }
+local RESULT_FORMATS = { "table", "html", "json", "markdown" }
 
 M.FORMATS = profile_output.either(RESULT_FORMATS, profile_output.FORMATS)
 
@@ -105,7 +106,8 @@ local function format_of(target)
     return target.format or "table"
   end
   local by_extension = formats.for_path(target.output)
-  return (by_extension == "json" or by_extension == "markdown") and by_extension or "html"
+  local is_text = spelling.lower(target.output):find("%.txt$")
+  return (is_text or by_extension == "json" or by_extension == "markdown") and by_extension or "html"
 end
 
 ---@param data table The data of the page.

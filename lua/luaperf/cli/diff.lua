@@ -19,7 +19,10 @@ function M.configure(command)
     "A run file from `luaperf run -o base.json`, a profile, or another tool's results."
   )
   command:argument("head", "The results to judge. Either file may be gzipped, or - for standard input.")
-  command:flag("--force", "Judge times even if the CPU, the Lua version or the collector's mode differs.")
+  command:flag(
+    "--force",
+    "Judge even if the workload, the CPU, the Lua version or the collector's mode differs."
+  )
   gate_flags.configure(command)
   flags.better(command)
   profile_results.output_flags(command, diffing.FORMATS)
