@@ -118,6 +118,19 @@ local function interpreted_shift(fn)
   return ("%s%% interpreted"):format(number.fixed((head or base) * 100, 0))
 end
 
+--- Returns the words that say what has happened at a place. One that both versions have did not start or stop
+--- anything from being compiled.
+---@param place luaperf.ExplainedPlace
+---@return string
+local function place_heading(place)
+  if place.base_processes == 0 then
+    return "No longer compiled"
+  elseif place.head_processes == 0 then
+    return "Now compiled"
+  end
+  return place.change > 0 and "Costs more than on base" or "Costs less than on base"
+end
+
 --- Returns two sentences on each place that keeps more or less code from being compiled, the largest change first.
 ---@param explanation luaperf.Explanation
 ---@return { what: string, size: string, change: number }[]
@@ -135,7 +148,7 @@ function M.describe_places(explanation)
     local size = "%s in the interpreter; in %d of %d processes on head, %d of %d on base"
     local count = explanation.processes or 0
     described[i] = {
-      what = (place.change > 0 and "No longer compiled: " or "Now compiled: ") .. where .. place.reason,
+      what = place_heading(place) .. ": " .. where .. place.reason,
       size = size:format(change, place.head_processes, count, place.base_processes, count),
       change = place.change,
     }

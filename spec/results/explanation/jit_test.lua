@@ -68,4 +68,14 @@ function T.a_place_that_only_runs_more_often_is_not_said_to_have_stopped_compili
   lu.assertEquals(places(side("base", first(COUNT)), side("head", first(COUNT), 3, 2)), {})
 end
 
+function T.a_place_that_both_sides_have_only_costs_more_or_less()
+  local cheap = side("cheap", first(COUNT), 0, 0.1)
+  local costly = side("costly", first(COUNT), 3, 2)
+  lu.assertStrContains(shown(places(cheap, costly)), "Costs more than on base: lib.lua:5 makes a closure")
+  lu.assertStrContains(shown(places(costly, cheap)), "Costs less than on base: lib.lua:2 makes a closure")
+  local words = shown(places(side("rare", first(1)), costly))
+  lu.assertStrContains(words, "Costs more than on base: ")
+  lu.assertStrContains(words, "in 10 of 10 processes on head, 1 of 10 on base")
+end
+
 return T
