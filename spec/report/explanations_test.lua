@@ -38,7 +38,7 @@ function T.the_largest_three_are_shown_with_their_lines()
   lu.assertEquals(
     shown_as("table", run),
     [[
-Why the time of decode changed (each function's own, per call):
+Why the time of decode changed (each function's own, per benchmark call):
   parse            50.0 µs  →  91.0 µs  +41.0 µs  [+40.5 µs, +41.5 µs]
     json.lua:131, in string.rep:  s = s:rep(2)
   scan (was skip)  50.0 µs  →  59.0 µs  +9.00 µs  [+8.50 µs, +9.50 µs]
@@ -48,6 +48,17 @@ Why the time of decode changed (each function's own, per call):
   and 1 more, with --verbose
 ]]
   )
+end
+
+function T.the_call_that_brings_the_growth_follows_the_line()
+  local call = { source = "json.lua", line = 189, text = "parse(s)" }
+  local run = run_of({ changed("parse", 41000, { reached_from = call }) })
+  for _, format in ipairs({ "table", "markdown" }) do
+    lu.assertStrContains(
+      shown_as(format, run),
+      "    json.lua:131\n    reached from json.lua:189:  parse(s)\n"
+    )
+  end
 end
 
 function T.a_verbose_report_leaves_nothing_out()

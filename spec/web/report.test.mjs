@@ -157,6 +157,22 @@ test("a comparison's page has verdicts on counts, removed and failed cases, and 
   assert.ok(heading.width > 250, "the long name has collapsed");
 });
 
+test("an explanation names the call that brings the growth, and --sources none drops its text", async (t) => {
+  const call = { source: "lib.lua", line: 189, text: "scan(a <b> c)" };
+  const costs = { base: 1, head: 3, change: 2, low: 1, high: 3 };
+  const scan = { name: "scan", source: "lib.lua", line: 180, ...costs, reached_from: call };
+  const identity = { benchmark_name: "Scan", target: "default" };
+  writeFileSync(join(scratch, "scan.txt"), "BenchmarkScan 100 100 ns/op\n".repeat(6));
+  const run = JSON.parse(luaperf("diff", "scan.txt", "scan.txt", "--format", "json"));
+  run.explanations = [{ ...identity, metric: "runtime", unit: "ns", functions: [scan], redacted: true }];
+  writeFileSync(join(scratch, "reached.json"), JSON.stringify(run));
+  luaperf("report", "reached.json", "-o", "reached.html");
+  const page = await visit(t, browser, fileUrl("reached.html"));
+  await shows(page, ".explanation td", /reached from lib\.lua:189\s*scan\(a <b> c\)/);
+  const bare = JSON.parse(luaperf("report", "reached.json", "--format", "json", "--sources", "none"));
+  assert.deepEqual(bare.explanations[0].functions[0].reached_from, { source: "lib.lua", line: 189 });
+});
+
 test("a comparison's page has the rows of the terminal, in its order, and its sentence on the others", async (t) => {
   const write = (file, times) => {
     const lines = Object.entries(times).map(([name, ns]) => `Benchmark${name} 100 ${ns} ns/op\n`.repeat(6));

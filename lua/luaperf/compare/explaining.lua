@@ -135,12 +135,16 @@ local function look(pass, measured_sum, risk)
   local head = pass:result(2)
   local base_directory = pass.contenders[1].directory or "."
   local head_directory = pass.contenders[2].directory or "."
-  local matches = match.functions(
-    with_unsampled_files(base.profile, base_directory, head.profile, head_directory),
-    with_unsampled_files(head.profile, head_directory, base.profile, base_directory),
-    true
+  local whole_base = with_unsampled_files(base.profile, base_directory, head.profile, head_directory)
+  local whole_head = with_unsampled_files(head.profile, head_directory, base.profile, base_directory)
+  local matches = match.functions(whole_base, whole_head, true)
+  local functions, estimate = explanations.functions(
+    tables.merge(base, { profile = whole_base }),
+    tables.merge(head, { profile = whole_head }),
+    matches,
+    measured_sum,
+    risk
   )
-  local functions, estimate = explanations.functions(base, head, matches, measured_sum, risk)
   local named_change = 0
   for _, fn in ipairs(functions) do
     named_change = named_change + fn.change

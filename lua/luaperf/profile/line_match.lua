@@ -16,6 +16,7 @@ local EDITED_SIMILARITY = 0.5
 ---@field head luaperf.ProfileLine?
 ---@field base_line integer? Its number in base, which may have the line although no sample fell on it there.
 ---@field head_line integer?
+---@field is_edited boolean? Head's line has a cost, and base is known not to have that line as it is.
 ---@field is_unknown boolean? A profile lacks the text, so nothing tells what the line cost on the other side.
 
 --- Two versions of a source.
@@ -152,7 +153,17 @@ function M.lines(base, head, matches)
     local before = in_base(match.base)
     local after = in_head(match.head)
     local source = before.fn and after.fn and aligned(before.fn.source, after.fn.source)
-    tables.append(all, lines_of_function(match, before, after, source))
+    local lines = lines_of_function(match, before, after, source)
+    -- Base may have a function in which it has no cost.
+    local file = after.fn and not before.fn and aligned(after.fn.source, after.fn.source)
+    for _, line in ipairs(lines) do
+      if line.head and source then
+        line.is_edited = not holds(before.fn, source.to_base[line.head.line])
+      elseif line.head then
+        line.is_edited = match.status == "new" or file and not file.to_base[line.head.line]
+      end
+    end
+    tables.append(all, lines)
   end
   return all
 end

@@ -26,10 +26,17 @@ local M = {}
 ---@field own table<integer, luaperf.OwnCost> By a function's place in the profile.
 ---@field jit luaperf.JitCharges? On LuaJIT, what the places cost that kept its code from being compiled.
 
+--- A stack of one process. Unlike a profile's, it has its lines.
+---@class luaperf.OwnedStack: luaperf.ProfileStack
+---@field owner integer The place of the function to whose own cost it belongs.
+---@field line integer? As in a luaperf.RecordedStack, and so are `call_lines`.
+---@field call_lines integer[]
+
 ---@class luaperf.ProfiledProcesses
 ---@field profile luaperf.ProfileData Its values are the sums over all the processes.
 ---@field calls integer The calls of all the processes.
 ---@field processes luaperf.ProcessCosts[]
+---@field stacks luaperf.OwnedStack[] Those of all the processes.
 ---@field jit luaperf.JitPlace[]? All the places that the processes have, the harmless ones too.
 
 --- A file that was loaded under another name than its path.
@@ -113,7 +120,7 @@ function M.combine(recorded, directory, renamed, original_of)
     rename_source(profile, source, renamed.name, jit and jit.places or {})
   end
 
-  local combined = { profile = profile, calls = 0, processes = {}, jit = jit and jit.places }
+  local combined = { profile = profile, calls = 0, processes = {}, stacks = {}, jit = jit and jit.places }
   local stack_count = 0
   for i, process in ipairs(recorded) do
     local costs = { calls = process.calls, total = each[i].lost.value, own = {} }
@@ -121,6 +128,14 @@ function M.combine(recorded, directory, renamed, original_of)
     for _, stack in ipairs(each[i].stacks) do
       stack_count = stack_count + 1
       local owner = M.owner_of(places[stack_count], profile)
+      combined.stacks[stack_count] = {
+        frames = places[stack_count],
+        owner = owner,
+        line = stack.line,
+        call_lines = stack.call_lines or {},
+        value = stack.value,
+        samples = stack.samples,
+      }
       local own = costs.own[owner] or { value = 0, samples = 0 }
       own.value = own.value + stack.value
       own.samples = own.samples + stack.samples

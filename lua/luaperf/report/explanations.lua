@@ -164,11 +164,20 @@ function M.describe_shortage(explanation)
   return time and ("The explanation ran out of time. --time %ss gives it more."):format(number.fixed(time, 0))
 end
 
---- Returns a function's figures and place as text, which the page shows too.
+--- A function's figures and places as text, which the page shows too.
+---@class luaperf.DescribedFunction
+---@field status string?
+---@field base string
+---@field head string
+---@field change string
+---@field interval string
+---@field place string?
+---@field call string? Where the call is through which most of its growth comes.
+
 ---@param fn luaperf.ExplainedFunction
 ---@param unit string
 ---@param limits? luaperf.ExplanationLimits By default, nothing is left out.
----@return { status: string?, base: string, head: string, change: string, interval: string, place: string? }
+---@return luaperf.DescribedFunction
 function M.describe_function(fn, unit, limits)
   local remarks = tables.join({ match.remark(fn.status, fn.base_name) }, { interpreted_shift(fn) })
   return {
@@ -178,6 +187,7 @@ function M.describe_function(fn, unit, limits)
     change = wording.signed(fn.change, unit),
     interval = ("[%s, %s]"):format(wording.signed(fn.low, unit), wording.signed(fn.high, unit)),
     place = place_of(fn, limits or WHOLE),
+    call = fn.reached_from and ("reached from %s:%d"):format(fn.reached_from.source, fn.reached_from.line),
   }
 end
 
@@ -191,7 +201,7 @@ function M.describe(explanation)
   if explanation.error then
     return ("The %s of %s is not explained: %s"):format(what, name, explanation.error), "yellow"
   elseif #explanation.functions > 0 or (explanation.jit or {})[1] or (explanation.holders or {})[1] then
-    return ("Why the %s of %s changed (each function's own, per call):"):format(what, name), "bold"
+    return ("Why the %s of %s changed (each function's own, per benchmark call):"):format(what, name), "bold"
   end
   local words = ("No function of %s changed confidently in %s, so none is blamed."):format(name, what)
   if explanation.resolution and explanation.resolution > 0 then
@@ -222,7 +232,16 @@ local function largest(functions, count)
   return tables.join(with_case, against_case)
 end
 
---- Returns two lines for each function: its costs, and the line of source to look at.
+--- Returns a line that has a place and its text, or nil without a place.
+---@param place string?
+---@param code string?
+---@param limits luaperf.ExplanationLimits
+---@return string?
+local function source_line(place, code, limits)
+  return place and one_line("    " .. place, code and ":  " .. code or "", limits)
+end
+
+--- Returns the lines of each function: its costs, and the lines of source to look at.
 ---@param functions luaperf.ExplainedFunction[]
 ---@param unit string
 ---@param limits luaperf.ExplanationLimits
@@ -232,11 +251,12 @@ local function function_lines(functions, unit, limits, colour)
   local rows = {}
   local names = {}
   local places = {}
+  local calls = {}
   for i, fn in ipairs(functions) do
     local shown = M.describe_function(fn, unit, limits)
     names[i] = "  " .. fn.name .. (shown.status and " (" .. shown.status .. ")" or "")
-    local code = fn.hottest_text and ":  " .. fn.hottest_text or ""
-    places[i] = shown.place and one_line("    " .. shown.place, code, limits)
+    places[i] = source_line(shown.place, fn.hottest_text, limits)
+    calls[i] = source_line(shown.call, (fn.reached_from or {}).text, limits)
     rows[i] = {
       grid.width(names[i]) > NAME_COLUMNS and "" or names[i],
       shown.base,
@@ -254,6 +274,7 @@ local function function_lines(functions, unit, limits, colour)
     end
     table.insert(lines, (next_row()))
     lines[#lines + 1] = places[i]
+    lines[#lines + 1] = calls[i]
   end
   return lines
 end

@@ -89,6 +89,7 @@ local function disclosed_explanation(explanation, entries, choice)
     shown.functions = tables.copy(shown.functions)
     for _, fn in ipairs(shown.functions) do
       fn.hottest_text = nil
+      fn.reached_from = fn.reached_from and { source = fn.reached_from.source, line = fn.reached_from.line }
     end
   end
   shown.error = shown.error and M.message(shown.error)

@@ -157,6 +157,7 @@ local EXPLAINED_FUNCTIONS = check.list_of(check.object({
   hottest_line = COUNT,
   hottest_source = STRING,
   hottest_text = STRING,
+  reached_from = check.object({ source = STRING, line = COUNT, text = STRING }, "source", "line"),
   callee = STRING,
   native_callees = check.list_of(STRING),
   base = NUMBER,

@@ -98,7 +98,7 @@ function T.a_c_function_is_charged_to_its_caller_and_the_collector_is_not()
   local functions = explaining.explain(base, steady("head", SOURCE, after), 2200)
   lu.assertEquals(names(functions), { "parse same", "(collector) same" })
   lu.assertEquals({ functions[1].callee, functions[1].hottest_line }, { "string.gsub", 3 })
-  lu.assertEquals({ functions[2].hottest_source, functions[2].hottest_line }, { "lib.lua", 7 })
+  lu.assertNil(functions[2].hottest_line)
 end
 
 -- Returns a side with 30 functions, whose processes each have 300 samples. Function k's share falls with k, and

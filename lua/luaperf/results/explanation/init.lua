@@ -4,11 +4,17 @@
 --- Both profiles are sums over the same number of calls, so their values can be subtracted.
 local callees = require "luaperf.results.explanation.callees"
 local changes = require "luaperf.results.explanation.changes"
+local explained_lines = require "luaperf.results.explanation.lines"
 local line_match = require "luaperf.profile.line_match"
 local profiles = require "luaperf.profile"
-local tables = require "luaperf.util.tables"
 
 local M = {}
+
+--- A line of head that makes a call.
+---@class luaperf.ExplainedCall
+---@field source string
+---@field line integer
+---@field text string?
 
 --- The costs are per call of the benchmark. `name`, `source` and `line` are head's, unless only base has them.
 ---@class luaperf.ExplainedFunction
@@ -21,6 +27,7 @@ local M = {}
 ---@field hottest_line integer?
 ---@field hottest_source string? The source of that line, if it is not `source`.
 ---@field hottest_text string?
+---@field reached_from luaperf.ExplainedCall? The call through which most of its growth comes.
 ---@field callee string? The C function that has most of the change.
 ---@field native_callees string[]? The native functions inside that which have most of the change, the outermost first.
 ---@field base number
@@ -53,27 +60,6 @@ M.UNITS = { runtime = "ns", ["lua.bytes"] = "bytes", ["lua.retained"] = "bytes" 
 --- The text of a line is cut to this many characters, since a minified file is one line.
 local MAX_TEXT_CHARACTERS = 200
 
---- Returns the part of a line's cost that belongs to a function's own. The collector's lines are those that set it off.
----@param profile luaperf.ProfileData
----@param row luaperf.ProfileLine?
----@param place integer? Nil if the profile lacks the function.
----@return number
-local function own_part(profile, row, place)
-  if not row or not place then
-    return 0
-  end
-  local in_collector = 0
-  for _, callee in ipairs(row.callees or {}) do
-    if profile.functions[callee["function"] + 1].kind == "collector" then
-      in_collector = in_collector + callee.value
-    end
-  end
-  if profile.functions[place + 1].kind == "collector" then
-    return in_collector
-  end
-  return row["function"] == place and row.self - in_collector or 0
-end
-
 --- Returns a line of a source as an explanation has it.
 ---@param source_text string?
 ---@param line integer
@@ -85,37 +71,15 @@ function M.text_at(source_text, line)
   return code:sub(first, beyond - 1):match("^.*[^ \t]")
 end
 
---- Returns the line whose cost rose most. Of a function that got cheaper, it returns the one that costs most. The line
---- is head's, unless only base has a cost in the function.
----@param base luaperf.ProfileData
----@param head luaperf.ProfileData
----@param change luaperf.CostChange
----@param lines luaperf.LineMatch[]
----@return luaperf.ProfileLine? hottest Nil if no line has a cost.
-local function hottest_line(base, head, change, lines)
-  local candidates = {}
-  for _, line in ipairs(lines) do
-    local before = own_part(base, line.base, change.match.base)
-    local after = own_part(head, line.head, change.match.head)
-    if after > 0 then
-      table.insert(candidates, { row = line.head, score = change.change > 0 and after - before or after })
-    elseif before > 0 and change.head == 0 then
-      table.insert(candidates, { row = line.base, score = before })
-    end
-  end
-  local hottest = tables.ranked(candidates, function(candidate)
-    return candidate.score
-  end)[1]
-  return hottest and hottest.row
-end
-
 --- Returns a change as it is stored and shown.
----@param base luaperf.ProfileData
----@param head luaperf.ProfileData
+---@param base_side luaperf.ProfiledProcesses
+---@param head_side luaperf.ProfiledProcesses
 ---@param change luaperf.CostChange
 ---@param lines luaperf.LineMatch[]
 ---@return luaperf.ExplainedFunction
-local function describe(base, head, change, lines)
+local function describe(base_side, head_side, change, lines)
+  local base = base_side.profile
+  local head = head_side.profile
   local match = change.match
   local in_base = match.base and base.functions[match.base + 1]
   local fn = match.head and head.functions[match.head + 1] or in_base --[[@as luaperf.ProfileFunction]]
@@ -138,11 +102,17 @@ local function describe(base, head, change, lines)
   if change.change > 0 or change.head == 0 then
     row.callee, row.native_callees = callees.of_change(base, head, match)
   end
-  local hottest = hottest_line(base, head, change, lines)
+  local hottest = explained_lines.hottest(base_side, head_side, change, lines)
   if hottest then
     row.hottest_line = hottest.line
     row.hottest_text = M.text_at((change.head > 0 and head or base).sources[hottest.source], hottest.line)
     row.hottest_source = hottest.source ~= fn.source and hottest.source or nil
+  end
+  local has_grown = fn.kind == "lua" and change.change > 0
+  local call = has_grown and explained_lines.reached_from(base_side, head_side, match, lines)
+  if call then
+    local text = M.text_at(head.sources[call.source], call.line)
+    row.reached_from = { source = call.source, line = call.line, text = text }
   end
   return row
 end
@@ -174,7 +144,7 @@ function M.functions(base, head, matches, sum, risk)
   local lines = estimate.sure[1] and line_match.lines(base.profile, head.profile, matches) or {}
   local functions = {}
   for i, change in ipairs(estimate.sure) do
-    functions[i] = describe(base.profile, head.profile, change, lines)
+    functions[i] = describe(base, head, change, lines)
     functions[i].base_interpreted = interpreted_part(base, change.match.base, change.base)
     functions[i].head_interpreted = interpreted_part(head, change.match.head, change.head)
   end

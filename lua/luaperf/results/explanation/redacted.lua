@@ -34,20 +34,18 @@ local function name_in(side, name, row)
   return side:function_name(best)
 end
 
---- Returns the text to show for a function's hottest line.
+--- Returns the text to show for a line that an explanation names.
 ---@param side luaperf.Redaction
----@param row luaperf.ExplainedFunction
+---@param source string
+---@param line integer?
+---@param text string? What the explanation has.
 ---@return string?
-local function hottest_text(side, row)
-  local source = row.hottest_source or row.source
+local function shown_text(side, source, line, text)
   -- In a merged run, the profile may be of another text than the explanation.
-  if
-    not row.hottest_text
-    or explanations.text_at(side.data.sources[source], row.hottest_line) ~= row.hottest_text
-  then
+  if not (line and text) or explanations.text_at(side.data.sources[source], line) ~= text then
     return nil
   end
-  return explanations.text_at(side:shown_texts()[source], row.hottest_line)
+  return explanations.text_at(side:shown_texts()[source], line)
 end
 
 ---@param row luaperf.ExplainedFunction
@@ -62,7 +60,14 @@ local function redacted_row(row, base, head)
   shown.base_name = row.base_name and name_in(base, row.base_name, row)
   shown.callee = row.callee and side:function_name({ name = row.callee, source = "[C]", line = 0 })
   shown.hottest_source = row.hottest_source and side:source_name(row.hottest_source)
-  shown.hottest_text = hottest_text(side, row)
+  shown.hottest_text = shown_text(side, row.hottest_source or row.source, row.hottest_line, row.hottest_text)
+  local call = row.reached_from
+  shown.reached_from = call
+    and {
+      source = head:source_name(call.source),
+      line = call.line,
+      text = shown_text(head, call.source, call.line, call.text),
+    }
   return shown
 end
 

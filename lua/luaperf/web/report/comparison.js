@@ -20,9 +20,18 @@ import { profileLink } from "./run_profiles.js";
  * @property {number} line
  * @property {number} [hottest_line]
  * @property {string} [hottest_text]
+ * @property {{ text?: string }} [reached_from] The call through which most of its growth comes.
  * @property {number} change
- * @property {{ status?: string, base: string, head: string, change: string, interval: string, place?: string }} shown
- *   Its costs per call and its hottest line, as a terminal shows them.
+ * @property {ShownFunction} shown
+ *
+ * @typedef {object} ShownFunction Its costs per call of the benchmark and its lines, as a terminal shows them.
+ * @property {string} [status]
+ * @property {string} base
+ * @property {string} head
+ * @property {string} change
+ * @property {string} interval
+ * @property {string} [place]
+ * @property {string} [call]
  *
  * @typedef {import("./entries.js").Identity & ExplanationFields} Explanation
  *
@@ -66,17 +75,20 @@ function explainedName({ name, source, line, hottest_line, shown }, place, routi
 function explanationTable({ profiles }, { functions, profile }) {
   const routines = profile === undefined ? [] : costsOf(profiles[profile]).routines;
   const rows = functions.map((explained) => {
-    const { shown, change, hottest_text = "" } = explained;
+    const { shown, change, hottest_text = "", reached_from } = explained;
+    const lines = [element("div", "dim", shown.place ?? ""), element("code", "", hottest_text)];
+    if (shown.call)
+      lines.push(element("div", "dim", shown.call), element("code", "", reached_from?.text ?? ""));
     return tableRow(
       explainedName(explained, profile, routines),
       `${shown.base} → ${shown.head}`,
       element("b", change > 0 ? "bad" : "good", shown.change),
       element("span", "dim", shown.interval),
-      element("td", "words", element("div", "dim", shown.place ?? ""), element("code", "", hottest_text)),
+      element("td", "words", ...lines),
     );
   });
   const lineTitle = element("th", "words", "hottest line");
-  return stackingTable(["function", "own cost per call", "change", "interval", lineTitle], rows);
+  return stackingTable(["function", "own cost per benchmark call", "change", "interval", lineTitle], rows);
 }
 
 /**
