@@ -51,6 +51,12 @@ function T.the_speed_of_the_machine_cancels_and_costs_add_up_to_the_measured_tim
   lu.assertAlmostEquals({ functions[1].base, functions[1].head }, { 40, 45 }, 1e-6)
 end
 
+function T.a_line_that_has_all_the_time_is_named_from_few_samples()
+  local base = steady("base", SOURCE, { { 2, 1000, samples = 20 } })
+  local head = steady("head", SOURCE, { { 2, 1050, samples = 21 } })
+  lu.assertEquals(explaining.explain(base, head, 2050)[1].hottest_line, 2)
+end
+
 function T.a_tiny_change_in_time_is_not_named_but_one_in_bytes_is()
   local before = { { 2, 600 }, { 6, 400 } }
   local after = { { 2, 600 }, { 6, 405 } }

@@ -71,6 +71,10 @@ local function costs_by_line(side, place, lines_of)
       }
     end
   end
+  -- The total time is read from a clock, so only a line's share of it is a matter of chance.
+  for _, cost in pairs(side.profile.unit == "ns" and costs or {}) do
+    cost.variance = cost.variance * math.max(1 - cost.value / math.max(side.profile.total, 1), 0)
+  end
   return function(row)
     return row and costs[key_of(row["function"], row.line)] or NO_COST
   end
