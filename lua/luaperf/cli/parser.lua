@@ -1,9 +1,12 @@
 --- Lists the subcommands, and makes argparse's parser of them.
 local argparse = require "argparse"
+local grid = require "luaperf.util.grid"
 local messages = require "luaperf.cli.messages"
 local statuses = require "luaperf.cli.statuses"
 
 local M = {}
+
+local STDOUT = 1
 
 --- What the file of each subcommand in this folder returns.
 ---@class luaperf.Command
@@ -86,7 +89,8 @@ end
 local function bare_parser()
   local parser = argparse("luaperf", "Measures what Lua code costs, and whether that changed.")
   parser:command_target("subcommand")
-  parser:help_description_margin(28):help_max_width(100):usage_max_width(100)
+  local columns = grid.render_for(STDOUT, grid.columns)
+  parser:help_description_margin(28):help_max_width(columns):usage_max_width(columns)
   parser:epilog("See 'luaperf COMMAND --help' for a command's flags.")
   parser:flag("--version", "Show the version and exit."):action(function()
     print(require("luaperf")._VERSION)

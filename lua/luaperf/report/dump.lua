@@ -113,7 +113,7 @@ function M.render(dump, colour)
   for _, process in ipairs(dump.processes) do
     document:verbatim({ process_text(process, colour) })
   end
-  document:prose({}, { profile_report.left_out_note(dump) })
+  document:prose({}, { profile_report.left_out_note(dump, "dump") })
   document:warnings(dump.warnings)
   return document:text()
 end

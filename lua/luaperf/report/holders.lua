@@ -12,13 +12,17 @@ local M = {}
 --- A holder with a smaller share of the whole has no lines on what it holds, or on how it is reached.
 local DETAILED_SHARE = 0.05
 
+--- The shares of a growth get a note if their whole differs from the heap's change by more than this share.
+local NOTABLE_SHARE = 0.01
+
 --- One with a smaller share than this has no row.
 local LEAST_SHARE = 0.001
 
 local UNREACHED_NOTE =
   "%s is Lua's own memory, compiled code, garbage, and buffers that Lua counts but does not describe"
 
-local SHARES_NOTE = "the shares are of what the program's own paths gained, without the rows in parentheses"
+local SHARES_NOTE =
+  "the shares are of what the program's paths gained, without what shrank and the rows in parentheses"
 
 --- Returns the lines that say how a holder is reached, and who shares it.
 ---@param holder luaperf.Holder
@@ -113,17 +117,16 @@ function M.of_growth(growth, top)
   for _, holder in ipairs(growth.holders) do
     grown = grown + holder.bytes
   end
-  local has_much_apart = false
-  for _, row in ipairs(growth.apart) do
-    has_much_apart = has_much_apart or math.abs(row.bytes) >= DETAILED_SHARE * grown
-  end
+  local differs_from_change = math.abs(growth.change - grown) > NOTABLE_SHARE * grown
   local time = growth.seconds and number.quantity(growth.seconds * 1e9, "ns")
   return {
     heading = time
       and ("In the last %s, the heap changed by %s"):format(time, wording.signed(growth.change, "bytes")),
     titles = { "grew by", "", "objects", "held by" },
     rows = rows_of({ rows = {}, whole = grown, is_change = true }, growth, top),
-    note = grown == 0 and "nothing that the program holds has grown" or has_much_apart and SHARES_NOTE or nil,
+    note = grown == 0 and "nothing that the program holds has grown"
+      or differs_from_change and SHARES_NOTE
+      or nil,
   }
 end
 

@@ -128,8 +128,9 @@ end
 
 --- Returns a note that names the sources whose text was kept out of a profile, if there are any.
 ---@param data luaperf.ProfileData|luaperf.Dump
+---@param command string The one that samples. A file that lacks the text cannot get it back.
 ---@return luaperf.Remark?
-function M.left_out_note(data)
+function M.left_out_note(data, command)
   local faults = data.source_faults or {}
   local names = {}
   for _, source in ipairs(text.keys(faults)) do
@@ -140,8 +141,8 @@ function M.left_out_note(data)
   if #names == 0 then
     return nil
   end
-  local words = "some source text of %s is left out; --sources all keeps it"
-  return { label = "note:", words = words:format(text.some_of(names, MAX_NAMED_SOURCES)) }
+  local words = "some source text of %s is left out; `luaperf %s --sources all` keeps it"
+  return { label = "note:", words = words:format(text.some_of(names, MAX_NAMED_SOURCES), command) }
 end
 
 --- Adds the table of functions and that of lines.
@@ -167,7 +168,7 @@ local function add_profile(document, data, top, options)
   end
   if options.source then
     queries.add_source(document, data, options.source, top)
-    return document:prose({}, { M.left_out_note(data) })
+    return document:prose({}, { M.left_out_note(data, "profile") })
   elseif options.callers then
     return
   elseif data.mode == "retained" then
@@ -182,7 +183,7 @@ local function add_profile(document, data, top, options)
   local jit_note = not options.focus and jit_report.note(data) or nil
   document:prose(
     {},
-    tables.join({ jit_note and { label = "note:", words = jit_note } }, { M.left_out_note(data) })
+    tables.join({ jit_note and { label = "note:", words = jit_note } }, { M.left_out_note(data, "profile") })
   )
 end
 

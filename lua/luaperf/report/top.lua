@@ -74,7 +74,7 @@ end
 ---@param layout luaperf.TopLayout
 ---@return string[]
 local function warning_lines(data, layout)
-  local note = profile_report.left_out_note(data)
+  local note = profile_report.left_out_note(data, "top")
   local remarks = { note and note.label .. " " .. note.words }
   tables.append(remarks, export.warnings(data))
   local lines = text.wrap(table.concat(remarks, "\n"), layout.columns)
