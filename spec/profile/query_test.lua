@@ -118,6 +118,10 @@ function T.a_source_has_each_lines_own_and_total_cost()
   local words = shown(example(), { source = "walk" })
   lu.assertStrContains(words, "100 B 10.0% 100 B 10.0% 5 if n > 0 then\n 600 B 60.0% 6 walk(n - 1)\n 7 end\n")
   lu.assertNotStrContains(words, "note:")
+  lu.assertStrContains(
+    shown(example(), { source = "(main chunk)" }),
+    " line\n 8 leaf(n)\n 9 end\n 700 B 70.0% 10 walk(2)\n"
+  )
   lu.assertStrMatches(shown(example(), { source = "string.rep" }), ".*\n600 B 60.0%% [^\n]*:2 return .*")
 end
 

@@ -168,9 +168,9 @@ local function add_calling_lines(document, data, place, top)
   local calls = {}
   for _, row in ipairs(data.lines) do
     for _, callee in ipairs(row.callees or {}) do
-      calls[#calls + 1] = callee["function"] == place
-          and tables.merge(row, { self = callee.value, callees = {} })
-        or nil
+      if callee["function"] == place then
+        table.insert(calls, tables.merge(row, { self = callee.value, callees = {} }))
+      end
     end
   end
   local words = calls[1] and "it is not Lua, so these are the lines that have its self" or "it is not Lua"
@@ -185,13 +185,19 @@ end
 ---@return integer[]
 local function numbers_of(fn, costs, line_count)
   local numbers = {}
-  for line = math.max(fn.line, 1), math.min(fn.line > 0 and fn.last_line or 0, line_count) do
-    table.insert(numbers, line)
+  local function add_range(first, last)
+    for line = math.max(first, 1), math.min(last, line_count) do
+      table.insert(numbers, line)
+    end
+  end
+  local is_main_chunk = fn.line == 0
+  if not is_main_chunk then
+    add_range(fn.line, fn.last_line)
   end
   for line in pairs(costs) do
     table.insert(numbers, line)
-    for near = line - CONTEXT_LINES, fn.line == 0 and math.min(line + CONTEXT_LINES, line_count) or -CONTEXT_LINES do
-      numbers[#numbers + 1] = near > 0 and near or nil
+    if is_main_chunk then
+      add_range(line - CONTEXT_LINES, line + CONTEXT_LINES)
     end
   end
   table.sort(numbers)
