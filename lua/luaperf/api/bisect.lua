@@ -3,7 +3,6 @@ local bisecting = require "luaperf.compare.bisect"
 local check = require "luaperf.agent.check"
 local comparing = require "luaperf.api.compare"
 local errors = require "luaperf.util.errors"
-local grid = require "luaperf.util.grid"
 local output = require "luaperf.report.output"
 local report = require "luaperf.report.bisection"
 local tables = require "luaperf.util.tables"
@@ -29,10 +28,9 @@ M.RULES.jobs = nil
 local function write(bisection, options)
   local function show(self)
     local shown = output.on(STDOUT, self, options.sources)
-    local rendered = grid.render_for(STDOUT, function()
+    return output.for_print(function()
       return report.render(shown, "table", false, options.verbose)
     end)
-    return (rendered:gsub("\n$", ""))
   end
   setmetatable(bisection, { __tostring = show })
   if not options.format and not options.output then

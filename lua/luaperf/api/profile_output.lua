@@ -3,7 +3,6 @@
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local grid = require "luaperf.util.grid"
 local json = require "luaperf.util.json"
 local output = require "luaperf.report.output"
 local profiling = require "luaperf.agent.profiling"
@@ -204,6 +203,7 @@ end
 ---@return string? message
 ---@return integer? errno
 function M.write(data, title, options)
+  -- A bad name must raise before any file is written.
   M.formats_of(options)
   return output.put_each(options, function(target, colour)
     local format = M.format_of(target)
@@ -271,10 +271,9 @@ end
 ---@param options luaperf.ProfileTableOptions?
 ---@return string
 function M.printed(result, sources, options)
-  local shown = grid.render_for(STDOUT, function()
+  return output.for_print(function()
     return as_table(output.on(STDOUT, result, sources), options or {})
   end)
-  return (shown:gsub("\n$", ""))
 end
 
 --- Implements Profile:write.

@@ -147,6 +147,14 @@ function M.interpreted(data)
   return sum
 end
 
+--- Returns whether a line of its source lies in a Lua function. A main chunk holds them all.
+---@param fn luaperf.ProfileFunction
+---@param line integer?
+---@return boolean
+function M.holds_line(fn, line)
+  return line ~= nil and (fn.line == 0 or (fn.line <= line and line <= fn.last_line))
+end
+
 --- Returns whether a profile's lines have totals. Either all of them do, or none.
 ---@param data luaperf.ProfileData
 ---@return boolean

@@ -2,6 +2,7 @@
 ---
 --- A line is paired with itself wherever it has moved in its function, and an edited line with what it was before.
 local alignment = require "luaperf.profile.alignment"
+local profiles = require "luaperf.profile"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -44,13 +45,6 @@ local function aligner(base, head)
   end
 end
 
----@param fn luaperf.ProfileFunction
----@param line integer?
----@return boolean
-local function holds(fn, line)
-  return line ~= nil and (fn.line == 0 or (fn.line <= line and line <= fn.last_line))
-end
-
 --- Returns the number in head of each edited line of base. The most alike are paired first.
 ---@param base_rows luaperf.ProfileLine[] Those that the other version of the function lacks, as in `head_rows`.
 ---@param head_rows luaperf.ProfileLine[]
@@ -83,14 +77,14 @@ end
 ---@return table<integer, integer>
 local function numbers_in_head(before, after, source)
   local only_base = tables.filter(before.rows, function(row)
-    return not holds(after.fn, source.to_head[row.line])
+    return not profiles.holds_line(after.fn, source.to_head[row.line])
   end)
   local only_head = tables.filter(after.rows, function(row)
-    return not holds(before.fn, source.to_base[row.line])
+    return not profiles.holds_line(before.fn, source.to_base[row.line])
   end)
   local numbers = edited_lines(only_base, only_head, source)
   for _, row in ipairs(before.rows) do
-    if holds(after.fn, source.to_head[row.line]) then
+    if profiles.holds_line(after.fn, source.to_head[row.line]) then
       numbers[row.line] = source.to_head[row.line]
     end
   end
@@ -108,7 +102,7 @@ local function lines_of_function(match, before, after, source)
   local by_number = {}
   for i, row in ipairs(after.rows) do
     lines[i] = { match = match, head = row, head_line = row.line, is_unknown = is_unknown }
-    if source and holds(before.fn, source.to_base[row.line]) then
+    if source and profiles.holds_line(before.fn, source.to_base[row.line]) then
       lines[i].base_line = source.to_base[row.line]
     end
     by_number[row.line] = lines[i]
@@ -158,7 +152,7 @@ function M.lines(base, head, matches)
     local file = after.fn and not before.fn and aligned(after.fn.source, after.fn.source)
     for _, line in ipairs(lines) do
       if line.head and source then
-        line.is_edited = not holds(before.fn, source.to_base[line.head.line])
+        line.is_edited = not profiles.holds_line(before.fn, source.to_base[line.head.line])
       elseif line.head then
         line.is_edited = match.status == "new" or file and not file.to_base[line.head.line]
       end

@@ -2,6 +2,7 @@
 --- them, and which lines are the hottest. Pure. It runs in the tool.
 local check = require "luaperf.agent.check"
 local number = require "luaperf.util.number"
+local profiles = require "luaperf.profile"
 local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
 local tally = require "luaperf.profile.tally"
@@ -43,7 +44,7 @@ local function has_place(fn, word)
   if not line or fn.kind ~= "lua" or ("/" .. fn.source):sub(-#file - 1) ~= "/" .. file then
     return false
   end
-  return fn.line == 0 or (fn.line <= line and line <= fn.last_line)
+  return profiles.holds_line(fn, line --[[@as integer]])
 end
 
 --- Returns the places of the functions that pass a test.
@@ -78,16 +79,20 @@ end
 ---@param name string
 ---@return integer[] places
 function M.find(data, name)
-  local whole = places_where(data, function(fn)
+  local places = places_where(data, function(fn)
     return fn.name == name or fn.path == name
   end)
-  local around = places_where(data, function(fn)
-    return has_place(fn, name)
-  end)
-  local partial = places_where(data, function(fn)
-    return has_part(fn.name, name) or has_part(fn.source, name)
-  end)
-  local places = whole[1] and whole or around[1] and innermost(data, around) or partial
+  if #places == 0 then
+    local around = places_where(data, function(fn)
+      return has_place(fn, name)
+    end)
+    places = innermost(data, around)
+  end
+  if #places == 0 then
+    places = places_where(data, function(fn)
+      return has_part(fn.name, name) or has_part(fn.source, name)
+    end)
+  end
   return tables.ranked(places, function(place)
     return data.functions[place + 1].total
   end)

@@ -148,6 +148,13 @@ function M.shown(result, options)
   return M.for_file(result, M.sources_for(options))
 end
 
+--- Returns text for `print` to show. It is laid out for standard output, and lacks its last newline.
+---@param render fun(colour: boolean): string
+---@return string
+function M.for_print(render)
+  return (grid.render_for(STDOUT, render):gsub("\n$", ""))
+end
+
 --- Makes `print(run)` show the table.
 ---@param run luaperf.Run
 ---@param verbose boolean?
@@ -155,10 +162,9 @@ end
 ---@return luaperf.Run
 function M.printable(run, verbose, sources)
   local function show(self)
-    local shown = grid.render_for(STDOUT, function()
+    return M.for_print(function()
       return formats.render(M.on(STDOUT, self, sources), "table", false, verbose)
     end)
-    return (shown:gsub("\n$", ""))
   end
   return setmetatable(run, { __tostring = show })
 end

@@ -39,7 +39,7 @@ end
 ---@param name string A function's name, or a description in parentheses.
 ---@param columns integer
 ---@return string
-function M.name(name, columns)
+local function cut_name(name, columns)
   local cut = name:find("^%(") and wording.cut_end or wording.cut_start
   return cut(name, columns)
 end
@@ -67,7 +67,7 @@ function M.fit_names(titles, rows, column)
   for _, row in ipairs(rows) do
     local name = row[column]
     if type(name) == "string" then
-      row[column] = M.name(name, room)
+      row[column] = cut_name(name, room)
     else
       row[column] = { wording.cut_end(name[1], room), style = name.style }
     end

@@ -3,12 +3,11 @@ local events = require "luaperf.counters.events"
 local formats = require "luaperf.report.formats"
 local grid = require "luaperf.util.grid"
 local options_of = require "luaperf.cli.repl.options"
+local output = require "luaperf.report.output"
 local perf = require "luaperf"
 local results = require "luaperf.cli.results"
 local tables = require "luaperf.util.tables"
 local timing = require "luaperf.cli.repl.timing"
-
-local STDOUT = 1
 
 --- What lasts from one entry to the next, besides the globals.
 ---@class luaperf.ReplState
@@ -40,10 +39,10 @@ local function time_expressions(state, arguments)
   local options = tables.merge({ events = state.events }, arguments.options)
   local run = timing.measure(arguments.expressions, options)
   results.say_what_was_written(options)
-  local shown = grid.render_for(STDOUT, function(colour)
+  local shown = output.for_print(function(colour)
     return formats.render(run, "table", colour, options.verbose)
   end)
-  return run, (shown:gsub("\n$", ""))
+  return run, shown
 end
 
 M.bench = {
