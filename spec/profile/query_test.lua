@@ -142,6 +142,16 @@ function T.a_focus_has_no_cost_of_another_stack_and_names_what_it_left_out()
   lu.assertStrContains(focused.warnings[1], "70% of the whole profile; left out: the lines of functions")
 end
 
+function T.a_focus_is_pooled_only_with_the_same_focus()
+  local whole = example()
+  local focused = json.decode(core.json(query.focused(whole, "walk")))
+  schema.check(focused, "focused")
+  lu.assertErrorMsgContains("differ in their --focus", pool.pool, { focused, whole })
+  lu.assertErrorMsgContains("differ in their --focus", pool.pool, { focused, query.focused(whole, "leaf") })
+  local pooled = pool.pool({ focused, query.focused(example(), "walk") })
+  lu.assertEquals({ pooled.total, pooled.focus }, { 1400, "'walk'" })
+end
+
 function T.the_table_can_be_in_the_order_of_totals()
   lu.assertStrMatches(
     shown(example(), { sort = "total" }),

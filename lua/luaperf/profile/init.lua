@@ -83,6 +83,7 @@ local M = {}
 ---@field source_classes table<string, luaperf.SourceClass>?
 ---@field defined_names table<string, string>? For each excerpt, the hashes of the names that its source defines.
 ---@field redacted boolean? The rule for source text has been applied to it.
+---@field focus string? The name that it was narrowed to, in quotes.
 ---@field recordings string[]? An id for each recording that went into it, so that a merge counts none twice.
 ---@field growth luaperf.HeapGrowth? In the mode `retained`, how the heap had changed since an earlier snapshot.
 ---@field warnings string[]

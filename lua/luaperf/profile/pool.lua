@@ -281,6 +281,7 @@ local function add_up(list)
       kind = "profile",
       mode = list[1].mode,
       unit = list[1].unit,
+      focus = list[1].focus,
       recordings = text.sort(recordings),
       lost = lost,
       redacted = all_are_redacted or nil,
@@ -301,12 +302,15 @@ end
 function M.pool(list, names)
   names = names or {}
   for i, data in ipairs(list) do
-    difference.check_alike(
-      list[1],
-      data,
-      { names[1] or "the first", names[i] or ("profile " .. i) },
-      "pooled"
-    )
+    local both = { names[1] or "the first", names[i] or ("profile " .. i) }
+    difference.check_alike(list[1], data, both, "pooled")
+    if data.focus ~= list[1].focus then
+      errors.fail(
+        "%s and %s differ in their --focus; merge the whole profiles, and then focus",
+        both[1],
+        both[2]
+      )
+    end
   end
   local distinct, overlapping = M.without_repeats(list)
   if #overlapping > 0 then

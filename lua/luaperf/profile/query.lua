@@ -153,6 +153,7 @@ function M.focused(data, name)
   end
 
   local focused = tables.merge(data, (sums:finish()))
+  focused.focus = (data.focus and data.focus .. ", then " or "") .. check.show(name)
   focused.jit = nil
   focused.growth = nil
   local left_out = tables.join(

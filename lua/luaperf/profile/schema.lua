@@ -129,6 +129,7 @@ local PROFILE = check.object({
   source_faults = check.map_of(STRING),
   source_classes = check.map_of(check.one_of(accesses.CLASSES)),
   defined_names = check.map_of(STRING),
+  focus = STRING,
   recordings = RECORDINGS,
   redacted = check.BOOLEAN,
   warnings = check.list_of(STRING),
