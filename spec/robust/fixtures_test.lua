@@ -172,6 +172,13 @@ function T.a_profile_of_luajit_shows_what_was_not_compiled()
   lu.assertStrContains(tostring(perf.merge(FORMAT_2 .. "luajit-profile.json")), "makes a closure")
 end
 
+function T.a_focused_profile_is_not_merged_with_its_whole_one()
+  local files = support.quote(FORMAT_2 .. "focused-profile.json")
+    .. " "
+    .. support.quote(FORMAT_2 .. "profile.json")
+  support.assert_refused(support.luaperf("merge " .. files), "differ in their --focus")
+end
+
 function T.a_dump_is_refused_as_what_it_is()
   support.assert_refused(
     support.luaperf("report " .. support.quote(FORMAT_2 .. "dump.json")),
