@@ -119,12 +119,26 @@ function T.the_view_follows_the_program_and_the_keys_and_the_size()
   lu.assertTrue(support.alive(app.pid))
 end
 
-function T.no_line_of_a_live_view_is_wider_than_the_terminal()
+function T.a_live_view_fits_the_terminal_and_cuts_no_path()
   local data = require("luaperf").merge(support.root .. "/spec/fixtures/format-2/outside-profile.json")
   local view = { subject = "process 1", luas = {}, data = data, span_ns = 1000, cpu_ns = 1000 }
-  local layout = { columns = 40, rows = 24, order = "self", footer = "q: quit" }
-  for _, line in ipairs(require("luaperf.report.top").lines(view, layout)) do
-    lu.assertTrue(core.width(line) <= 40, line)
+  local function lines_at(columns)
+    local layout = { columns = columns, rows = 24, order = "self", footer = "q: quit" }
+    return require("luaperf.report.top").lines(view, layout)
+  end
+  local widest = table.concat(lines_at(200), "\n")
+  local hottest_function = widest:match("defined at.-(%S+:%d+)")
+  local hottest_line = widest:match("hottest lines.-(%S+:%d+)")
+  for columns = 10, 80, 5 do
+    local lines = lines_at(columns)
+    lu.assertEquals(#lines, 24)
+    for _, line in ipairs(lines) do
+      lu.assertTrue(core.width(line) <= columns, line)
+    end
+    if columns >= 40 then
+      lu.assertStrContains(table.concat(lines, "\n"), hottest_function)
+      lu.assertStrContains(table.concat(lines, "\n"):match("hottest.*"), hottest_line)
+    end
   end
 end
 

@@ -116,13 +116,38 @@ local function table_lines(data, layout, rows)
   return lines
 end
 
---- A table never cuts a path, but a line of a live view must not wrap. One that is cut loses its colours.
----@param line string
+--- A table never cuts a path, so a row can be wider than the screen. Such a row goes on at the right of further lines,
+--- and loses its colours. A path is broken only if it is wider than the screen by itself.
+---@param lines string[]
 ---@param columns integer
----@return string
-local function clipped(line, columns)
-  local plain = line:gsub("\27%[%d+m", "")
-  return core.width(plain) > columns and wording.cut_end(plain, columns) or line
+---@return string[]
+local function folded(lines, columns)
+  local narrow = {}
+  for _, line in ipairs(lines) do
+    local plain = line:gsub("\27%[%d+m", "")
+    local parts = core.width(plain) > columns and text.wrap(plain, columns, true) or { line }
+    for i, part in ipairs(parts) do
+      local indent = i > 1 and columns - core.width(part) or 0
+      table.insert(narrow, (" "):rep(indent) .. part)
+    end
+  end
+  return narrow
+end
+
+--- Returns the lines of the tables of a live view, with as many rows as fit in a height.
+---@param data luaperf.ProfileData
+---@param layout luaperf.TopLayout
+---@param height integer
+---@return string[]
+local function live_table_lines(data, layout, height)
+  local rows = height - FRAME_ROWS
+  while true do
+    local lines = folded(table_lines(data, layout, rows), layout.columns)
+    if #lines <= height or rows <= 1 then
+      return lines
+    end
+    rows = rows - 1
+  end
 end
 
 ---@param view luaperf.TopView
@@ -136,17 +161,21 @@ function M.lines(view, layout)
   end
   if view.data.samples > 0 then
     local warnings = warning_lines(view.data, layout)
-    local room = layout.rows - #lines - #warnings - FRAME_ROWS
-    local rows = layout.footer and room - 1 or math.max(room, LEAST_TABLE_ROWS)
-    tables.append(lines, table_lines(view.data, layout, rows))
+    local height = layout.rows - #lines - #warnings
+    if layout.footer then
+      tables.append(lines, live_table_lines(view.data, layout, height - 1))
+    else
+      tables.append(lines, table_lines(view.data, layout, math.max(height - FRAME_ROWS, LEAST_TABLE_ROWS)))
+    end
     tables.append(lines, warnings)
   end
   if not layout.footer then
     return lines
   end
+  lines = folded(lines, layout.columns)
   local fitted = {}
   for row = 1, layout.rows - 1 do
-    fitted[row] = clipped(lines[row] or "", layout.columns)
+    fitted[row] = lines[row] or ""
   end
   table.insert(fitted, grid.paint(wording.cut_end(layout.footer, layout.columns), "bold", layout.colour))
   return fitted

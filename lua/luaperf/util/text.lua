@@ -62,8 +62,9 @@ end
 --- its line, which an editor could then not jump to.
 ---@param text string
 ---@param columns integer
+---@param is_strict boolean? No line may be wider, so such a path is broken too.
 ---@return string[]
-function M.wrap(text, columns)
+function M.wrap(text, columns, is_strict)
   local lines = {}
   local line = ""
   local used = 0
@@ -79,10 +80,10 @@ function M.wrap(text, columns)
         end_line()
         piece = word
       end
-      local is_place = word:find("[%w%]]:%d") ~= nil
+      local stays_whole = not is_strict and word:find("[%w%]]:%d") ~= nil
       for character in piece:gmatch(utf8.charpattern) do
         local width = core.width(character)
-        if used + width > columns and not is_place then
+        if used + width > columns and not stays_whole then
           end_line()
         end
         line = line .. character
