@@ -139,11 +139,9 @@ function M.report(paths, options)
   check.value(paths or {}, check.strings, "report: paths")
   check_source(first_path, options.store)
   output.refuse_to_overwrite(options.output, tables.as_list(paths))
-  for _, path in ipairs(output.files_of(options)) do
-    local writable, message, errno = output.check_file(path)
-    if not writable then
-      return nil, message, errno
-    end
+  local writable, message, errno = output.check_files(options)
+  if not writable then
+    return nil, message, errno
   end
   local read = first_path and file_set.read(paths, "report", options)
   if read and #read.profiles > 0 then
@@ -158,7 +156,8 @@ function M.report(paths, options)
   if not is_written then
     return data
   end
-  local written, message, errno = output.put_each(options, function(target, colour)
+  local written
+  written, message, errno = output.put_each(options, function(target, colour)
     return render(data, run, options.store or first_path, target, colour)
   end)
   if not written then

@@ -86,8 +86,8 @@ end
 local function output_options(args)
   local options = flags.options(args, tables.merge(profile_output.RULES, { output = output.RULES.output }))
   output.refuse_to_overwrite_code(options.output, args.command or tables.join({ args.script }, args.arg))
+  errors.must(output.check_files(options))
   for _, target in ipairs(output.targets(options)) do
-    errors.must(output.check_file(target.output or "-"))
     if
       profile_output.format_of(target) == "pprof"
       and not output.file_of(target)

@@ -61,7 +61,7 @@ end
 ---@param path string? Nil means standard input.
 ---@param args table
 local function write_page(path, args)
-  errors.must(output.check_file(args.html))
+  errors.must(output.check_files({ output = args.html }))
   output.refuse_to_overwrite(args.html, { path or "-" })
   local html, warnings = view.html(path, args)
   errors.must(output.put(html, { output = args.html }))

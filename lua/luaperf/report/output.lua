@@ -175,20 +175,22 @@ function M.format_of(target)
   return target.format or formats.for_path(target.output)
 end
 
---- Returns whether a file can be written.
----@param path string "-" is standard output.
+--- Returns whether the output files can be written. Call it before measuring, so that no work is lost.
+---@param options luaperf.OutputOptions
 ---@return boolean? writable
 ---@return string? message
 ---@return integer? errno
-function M.check_file(path)
-  if path == "-" then
-    return true
+function M.check_files(options)
+  for _, path in ipairs(M.files_of(options)) do
+    local writable, message, errno = core.check_replaceable(path)
+    if not writable then
+      return nil, "cannot write " .. message, errno
+    end
   end
-  local writable, message, errno = core.check_replaceable(path)
-  return writable, message and "cannot write " .. message, errno
+  return true
 end
 
---- Returns whether the output files can be written. Call it before measuring, so that no work is lost.
+--- Does the same for a command that writes no page, and raises if a file is named like one.
 ---@param options luaperf.OutputOptions
 ---@return boolean? writable
 ---@return string? message
@@ -198,12 +200,8 @@ function M.check(options)
     if not options.format and path:find("%.html?$") then
       errors.fail("this writes no page; write FILE.json, and give that to `luaperf report` or `luaperf view`")
     end
-    local writable, message, errno = M.check_file(path)
-    if not writable then
-      return nil, message, errno
-    end
   end
-  return true
+  return M.check_files(options)
 end
 
 --- Returns the real paths of the outputs that exist already, each by its name.
