@@ -225,6 +225,15 @@ function T.a_pipe_gets_plain_tables_under_the_rule_for_source_text()
   lu.assertNotStrContains(result.stdout, "\27")
 end
 
+function T.a_pipe_is_warned_of_few_samples_once()
+  write_app()
+  local printed = piped_app().stdout
+  local _, count = printed:gsub("the shares are rough", "")
+  -- On a machine that stalls, every interval can be long enough to have 100 samples.
+  local has_few = printed:find("CPU time, [1-9]%d? samples?,")
+  lu.assertEquals(count, has_few and 1 or 0, printed)
+end
+
 function T.git_is_asked_only_before_the_command_starts()
   support.needs_program("git")
   write_app()

@@ -11,11 +11,14 @@ local messages = require "luaperf.cli.messages"
 local number = require "luaperf.util.number"
 local operands = require "luaperf.cli.operands"
 local output = require "luaperf.report.output"
+local profile_warnings = require "luaperf.profile.warnings"
 local report = require "luaperf.report.top"
 local rules = require("luaperf.agent.profiler").RULES
 local screens = require "luaperf.cli.screen"
 local statuses = require "luaperf.cli.statuses"
+local tables = require "luaperf.util.tables"
 local top_views = require "luaperf.cli.top_views"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -59,7 +62,8 @@ function M.configure(command)
   command:epilog(
     "A terminal shows the last five intervals. There, s sorts by self or total, a shows all time or the recent, "
       .. "and q or Ctrl-C ends the view. What a command prints is shown after that, and the command goes on. "
-      .. "A file or a pipe gets a table for each interval."
+      .. "A file or a pipe gets a table for each interval. "
+      .. "To see who calls a function, use `luaperf profile --pid N --callers NAME`."
   )
 end
 
@@ -69,15 +73,33 @@ function M.extract(argv)
   return { command = operands.take_command(argv) }
 end
 
---- Prints a table for each interval, until the sampling ends or nobody reads them.
+--- Returns a view without one of its warnings.
+---@param view luaperf.TopView
+---@param warning luaperf.Warning
+---@return luaperf.TopView
+local function without(view, warning)
+  local others = tables.filter(view.data.warnings, function(words)
+    return words ~= warnings.text(warning)
+  end)
+  return tables.merge(view, { data = tables.merge(view.data, { warnings = others }) })
+end
+
+--- Prints a table for each interval, until the sampling ends or nobody reads them. Each heading has the number of
+--- samples, so only one table warns that they are few.
 ---@param views luaperf.TopViews
 ---@return boolean written
 local function print_tables(views)
   local layout = { columns = grid.columns(), rows = PLAIN_ROWS, order = "self" }
   local is_first = true
+  local has_warned = false
   repeat
     local goes_on = views:wait()
     local view = views:take()
+    local few_samples = view.data.samples > 0 and profile_warnings.few_samples(view.data)
+    if few_samples then
+      view = has_warned and without(view, few_samples) or view
+      has_warned = true
+    end
     if goes_on or view.data.samples > 0 then
       local lines = table.concat(report.lines(view, layout), "\n")
       local written, message, errno = output.print((is_first and "" or "\n") .. lines .. "\n")

@@ -27,19 +27,25 @@ local function notable_share(data, kind)
   return nil
 end
 
+--- Returns the warning that a profile has too few samples, if it has.
+---@param data luaperf.ProfileData
+---@return luaperf.Warning?
+function M.few_samples(data)
+  if data.samples >= ENOUGH_SAMPLES or data.mode == "retained" then
+    return nil
+  end
+  return warnings.new("few_samples", { samples = data.samples, has_rate = data.unit == "ns" })
+end
+
 --- Returns the words of the warnings that a profile's fields call for.
 ---@param data luaperf.ProfileData
 ---@param has_garbage boolean? Its heap was taken without a collection, which no field tells.
 ---@param others luaperf.Warning[]? More that no field tells. They come last.
 ---@return string[]
 function M.of(data, has_garbage, others)
-  local found = {}
+  local found = { M.few_samples(data) }
   local function warn(code, values)
     table.insert(found, warnings.new(code, values))
-  end
-  local is_timed = data.unit == "ns"
-  if data.samples < ENOUGH_SAMPLES and data.mode ~= "retained" then
-    warn("few_samples", { samples = data.samples, has_rate = is_timed })
   end
   if data.lost.samples > 0 then
     warn("lost_samples", { lost = data.lost.samples, samples = data.lost.samples + data.samples })
@@ -56,7 +62,7 @@ function M.of(data, has_garbage, others)
   if data.method == "hook" then
     warn("sampled_by_hook")
   end
-  if data.clock == "timer" and is_timed then
+  if data.clock == "timer" and data.unit == "ns" then
     warn(data.method == "outside" and "no_registers" or "coarse_clock")
   end
   local faults = data.source_faults or {}
