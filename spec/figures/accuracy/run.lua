@@ -1,5 +1,5 @@
 -- `make bench-accuracy`: measures how often each tool is right about changes of known size. It takes about
--- three hours. Run it with nothing else running.
+-- two and a half hours. Run it with nothing else running.
 local backfills = require "spec.figures.accuracy.backfills"
 local bisections = require "spec.figures.accuracy.bisections"
 local checkouts = require "spec.figures.accuracy.checkouts"
