@@ -158,6 +158,18 @@ function T.a_module_that_is_built_in_is_not_taken_for_the_projects(runtime)
   lu.assertEquals({ result.status, result.codes }, { 1, { "no_own_module" } })
 end
 
+function T.a_spec_may_be_named_after_the_module_that_it_measures(runtime)
+  support.write("src/slug.lua", "return { size = 7 }")
+  support.write(
+    "bench/slug.lua",
+    [[local slug = require "slug"
+      assert(slug == require "slug")
+      return { { name = "a", run = function() return slug.size end, metrics = function(size) return { size = size } end } }]]
+  )
+  local line = "run --time 20ms --warmup 5ms --format json --lua " .. runtime.program
+  lu.assertEquals(support.decoded(support.luaperf(line)).entries.a.summary.size.value, 7)
+end
+
 function T.stat_counts_a_script(runtime)
   support.write(
     "s.lua",

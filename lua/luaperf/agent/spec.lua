@@ -282,6 +282,8 @@ local function hide_from_require(path, label)
   package.preload[name] = function()
     local whole_path = package.path
     package.preload[name] = nil
+    -- Lua 5.1 and LuaJIT have marked the module as being loaded, and would take the next `require` for a loop.
+    package.loaded[name] = nil
     package.path = whole_path:gsub("[^;]+", function(template)
       return finds_spec(template) and "" or template
     end)
