@@ -38,6 +38,22 @@ function T.one_gate_fails_on_just_the_runtime_that_got_worse()
   lu.assertEquals({ worse.status, worse.run.gate.regressions }, { 3, { "work [LuaJIT 2.1]" } })
 end
 
+function T.each_side_of_a_profile_has_its_own_text_though_both_texts_fit()
+  local library =
+    "return function()\n  local sum = 0\n  for i = 1, %d do sum = (sum + i) %% 7 end\n  return sum\nend\n"
+  versions.commit("repo", {
+    ["m.lua"] = library:format(10000),
+    ["bench/s.lua"] = "return { { name = 'work', run = require 'm' } }",
+  })
+  support.write("repo/m.lua", library:format(20000))
+  local run = versions.measure("repo", "compare --base main --lua lua5.1 --profile").run
+  local texts = {}
+  for _, entry in ipairs(run.benchmarks) do
+    texts[entry.side] = entry.profile.sources["m.lua"]
+  end
+  lu.assertEquals(texts, { base = library:format(10000), head = library:format(20000) })
+end
+
 function T.a_runtime_that_head_drops_does_not_pass()
   versions.commit("repo", {
     [".luaperf.lua"] = SETTINGS:format(""),

@@ -262,7 +262,8 @@ end
 ---@return luaperf.ProfileData
 function M.of_samples(samples, directory)
   local recording = require("luaperf.profile.recording").of({ samples })
-  return (require("luaperf.profile.build").from_recording(recording, directory))
+  local project = { directories = { core.real_path(".") } }
+  return (require("luaperf.profile.build").from_recording(recording, directory, project))
 end
 
 --- Returns what `print` shows of a profile or of a difference. That is the table that standard output may get.

@@ -319,17 +319,18 @@ end
 --- Returns the source of each function.
 ---@param functions luaperf.RecordedFunction[] The Lua functions that were sampled.
 ---@param last_lines table<luaperf.RecordedFunction, integer> The greatest line that was sampled in each.
----@param directory string? The current directory when the program started, if it may have changed since.
+---@param directory string? The one in which the program started. The default is the current directory.
 ---@param project luaperf.ProfiledProject
 ---@return table<luaperf.RecordedFunction, luaperf.ProfileSource>
 function M.find(functions, last_lines, directory, project)
   local current = core.real_path(".") or "/"
-  local directories = tables.distinct({ directory or current, current })
-  local measured = tables.join(directories, { project.script and fs.directory_of(project.script) })
+  directory = directory or current
+  local measured = tables.distinct({ directory, current, project.script and fs.directory_of(project.script) })
   ---@type luaperf.SourceSearch
   local search = {
     project = project,
-    directories = tables.join(directories, project.directories or {}),
+    -- The current directory is not tried, because it may hold another version of the program's files.
+    directories = tables.join({ directory }, project.directories or {}),
     access = project.access or not project.for_terminal and accesses.new(measured) or nil,
     cache = project.cache or {},
     room = M.MAX_TOTAL_BYTES,
