@@ -201,7 +201,8 @@ function M.describe(explanation)
   if explanation.error then
     return ("The %s of %s is not explained: %s"):format(what, name, explanation.error), "yellow"
   elseif #explanation.functions > 0 or (explanation.jit or {})[1] or (explanation.holders or {})[1] then
-    return ("Why the %s of %s changed (each function's own, per benchmark call):"):format(what, name), "bold"
+    local whose = explanation.jit and "each function's own with its inlined calls" or "each function's own"
+    return ("Why the %s of %s changed (%s, per benchmark call):"):format(what, name, whose), "bold"
   end
   local words = ("No function of %s changed confidently in %s, so none is blamed."):format(name, what)
   if explanation.resolution and explanation.resolution > 0 then

@@ -49,6 +49,7 @@ function T.a_place_that_only_head_has_is_named_with_its_share_of_the_processes()
   lu.assertStrContains(words, "No longer compiled: lib.lua:5 makes a closure")
   lu.assertStrContains(words, "in 7 of 10 processes on head, 0 of 10 on base")
   lu.assertNotStrContains(words, "none is blamed")
+  lu.assertStrContains(words, "with its inlined calls")
 end
 
 function T.a_place_that_only_base_has_is_named_with_its_line_there()
