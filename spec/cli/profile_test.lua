@@ -23,7 +23,7 @@ function T.the_script_has_its_own_arguments_and_output_and_the_table_goes_to_sta
   lu.assertEquals({ result.status, result.stdout }, { 0, "script.lua\t--mode\ta b\n" })
   lu.assertStrMatches(
     result.stderr,
-    "[%d.]+ ms CPU time, %d+ samples.* M%.burn .* more functions\n.*hottest lines.*"
+    "[%d.]+ ms CPU time, %d+ samples[^\n]*\n.* M%.burn .* more functions\n.*hottest lines.*"
   )
 end
 

@@ -241,8 +241,8 @@ function T.each_thread_gets_its_own_profile()
       local profiling = require "spec.support.profiling"
       local function NAME() for _ = 1, 2e7 do end end
       local profile = require("luaperf").profile(NAME)
-      return #profiling.all_named(profile, "one") + #profiling.all_named(profile, "two")
-        .. " " .. profiling.hottest_stack(profile)]=]
+      local known_stacks = #profile.stacks - #profiling.all_named(profile, "(unknown)")
+      return known_stacks .. " " .. profiling.hottest_stack(profile)]=]
     local first, second = require("threads").run((chunk:gsub("NAME", "one")), (chunk:gsub("NAME", "two")))
     assert(first == "1 one" and second == "1 two", first .. ", " .. second)]])
 end
