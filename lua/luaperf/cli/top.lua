@@ -77,9 +77,10 @@ end
 ---@param view luaperf.TopView
 ---@param warning luaperf.Warning
 ---@return luaperf.TopView
-local function without(view, warning)
+local function without_warning(view, warning)
+  local unwanted = warnings.text(warning)
   local others = tables.filter(view.data.warnings, function(words)
-    return words ~= warnings.text(warning)
+    return words ~= unwanted
   end)
   return tables.merge(view, { data = tables.merge(view.data, { warnings = others }) })
 end
@@ -96,8 +97,9 @@ local function print_tables(views)
     local goes_on = views:wait()
     local view = views:take()
     local few_samples = view.data.samples > 0 and profile_warnings.few_samples(view.data)
-    if few_samples then
-      view = has_warned and without(view, few_samples) or view
+    if few_samples and has_warned then
+      view = without_warning(view, few_samples)
+    elseif few_samples then
       has_warned = true
     end
     if goes_on or view.data.samples > 0 then
