@@ -12,8 +12,9 @@ end
 function T.results_go_to_stdout_and_progress_to_stderr_without_escapes()
   local result = run("--time 1s --processes 2 --samples 1")
   lu.assertEquals(result.status, 0)
-  lu.assertStrMatches(result.stdout, "benchmark +time +bytes +allocs\na .*%d .*s .*")
-  lu.assertStrMatches(result.stderr, ".*\n2 s left: a\n.*")
+  -- If the machine stalls in one of these two short samples, the time on the CPU gets a column too.
+  lu.assertStrMatches(result.stdout, "benchmark +time +bytes +allocs[^\n]*\na .*%d .*s .*")
+  lu.assertStrMatches(result.stderr, ".*\n%d+ s left: a\n.*")
   lu.assertNil((result.stdout .. result.stderr):find("[\27\r]"))
 end
 
