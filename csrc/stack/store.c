@@ -150,13 +150,17 @@ static Text text_of(const Store *store, uint32_t number) {
   return (Text){store->text + offset, size};
 }
 
-static Key key_of_function(const Function *function) {
-  Key name = key_of_text(function->name);
+/* `name` is the key of the function's name. */
+static Key key_of_named(const Function *function, Key name) {
   uint64_t lines = (uint64_t)(uint32_t)function->line << 32 | (uint32_t)function->last_line;
   uint64_t kind = (uint64_t)function->origin << 32 | function->kind;
   return (Key){
       random_hash(random_hash(name.first, name.second), kind),
       random_hash(random_hash(random_hash(0, function->digest), lines), function->address)};
+}
+
+static Key key_of_function(const Function *function) {
+  return key_of_named(function, key_of_text(function->name));
 }
 
 uint32_t store_find_function(const Store *store, const Function *function) {
@@ -207,6 +211,21 @@ Function store_function(const Store *store, uint32_t number) {
       .words = text_of(store, stored.words),
       .directory = text_of(store, stored.directory),
   };
+}
+
+bool store_is_intact(const Store *store) {
+  for (uint32_t number = 1; number <= store->texts.count; number++) {
+    Key key = key_of_text(text_of(store, number));
+    if (!table_same_keys(key, store->texts.entries[number].key)) return false;
+  }
+  for (uint32_t number = 1; number <= store->functions.count; number++) {
+    uint32_t name = store->stored_functions[number].name;
+    if (name > store->texts.count) return false;
+    Function function = store_function(store, number);
+    Key key = key_of_named(&function, name ? store->texts.entries[name].key : (Key){0});
+    if (!table_same_keys(key, store->functions.entries[number].key)) return false;
+  }
+  return true;
 }
 
 /* Puts one FUNCTION_TRUNCATED in place of all but the outer and the inner frames. */

@@ -135,6 +135,10 @@ void store_close(Store *store);
  * changing. Returns false if the size is not that of the store. */
 bool store_view(Store *view, const void *memory, size_t size);
 
+/* Returns whether each text and function of a view still has the hash under which it was added. A
+ * sum has no hash, so damage to sums alone is not found. */
+bool store_is_intact(const Store *store);
+
 /* Returns the number of a function, or 0 if there is no room for it. */
 uint32_t store_add_function(Store *store, const Function *function);
 

@@ -35,7 +35,7 @@ uint32_t table_find(const Table *table, Key key) {
   uint32_t number = *bucket_of(table, key);
   while (number) {
     const TableEntry *entry = &table->entries[number];
-    if (entry->key.first == key.first && entry->key.second == key.second) break;
+    if (table_same_keys(entry->key, key)) break;
     number = entry->next;
   }
   return number;

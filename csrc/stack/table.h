@@ -2,6 +2,7 @@
 #ifndef LUAPERF_STACK_TABLE_H
 #define LUAPERF_STACK_TABLE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,6 +10,10 @@ typedef struct {
   uint64_t first;
   uint64_t second;
 } Key;
+
+static inline bool table_same_keys(Key a, Key b) {
+  return a.first == b.first && a.second == b.second;
+}
 
 typedef struct {
   Key key;

@@ -71,7 +71,7 @@ static int parts(lua_State *L) {
   return 3;
 }
 
-/* arena:read(place) -> the value of a message, or the samples of a store */
+/* arena:read(place) -> the value of a message, or the samples of a store that is intact */
 static int read_part(lua_State *L) {
   const Arena *arena = check_arena(L);
   size_t index = (size_t)luaL_checkinteger(L, 2) - 1;
@@ -82,6 +82,7 @@ static int read_part(lua_State *L) {
   }
   Store view;
   if (part.kind != PART_STORE || !store_view(&view, part.bytes, part.size)) return 0;
+  if (!store_is_intact(&view)) return 0;
   samples_push(L, &view);
   return 1;
 }

@@ -43,7 +43,8 @@ local core = {}
 ---@field is_in_use fun(self: luaperf.Arena): boolean Returns whether any process of the script is left.
 --- Returns the parts so far, whether there was no room for something, and whether the arena has its full size.
 ---@field parts fun(self: luaperf.Arena): { kind: string, process: integer, pid: integer }[], boolean, boolean
---- Returns the value of a message, or the luaperf.Samples of a store. Raises if a message is corrupt.
+--- Returns the value of a message, or the luaperf.Samples of a store. Returns nothing if the store was overwritten,
+--- and raises if a message is corrupt.
 ---@field read fun(self: luaperf.Arena, place: integer): any
 --- Writes the trace of `options.process`, if it has events or `options.even_empty` is true. The model has the settings
 --- of the script's tracer. csrc/trace/import.h describes the options `ran_until_now` and `labels`. Returns how many

@@ -172,6 +172,34 @@ function T.a_script_that_overwrites_its_records_cannot_crash_luaperf()
   end
 end
 
+-- The child damages many words of its own functions and their names, and nothing of its parent's.
+local CHILD_OVERWRITES = [[
+  local probe = require "probe"
+  local function end_of_arena()
+    return tonumber(io.open("/proc/self/maps"):read("a"):match("%-(%x+) rw%-s[^\n]*memfd:luaperf"), 16)
+  end
+  local function work(name)
+    for i = 1, 300 do load("return #('x'):rep(1e5)", "=" .. name .. i)() end
+  end
+  work("parent")
+  local from = end_of_arena()
+  probe.in_fork(function()
+    work("child")
+    probe.scribble(1, from, end_of_arena())
+  end)]]
+
+function T.a_process_that_overwrites_its_samples_is_named_and_left_out()
+  support.write("s.lua", CHILD_OVERWRITES)
+  local result = support.luaperf("profile --mode alloc --sources all -o p.folded s.lua")
+  lu.assertEquals(result.status, 0, result.stderr)
+  lu.assertStrContains(
+    result.stderr:gsub("%s+", " "),
+    "is left out, because the process wrote over that memory"
+  )
+  lu.assertStrContains(support.read("p.folded"), "parent1")
+  lu.assertNotStrContains(support.read("p.folded"), "child")
+end
+
 function T.a_script_finds_luaperf_when_its_own_paths_do_not()
   support.write(
     "s.lua",

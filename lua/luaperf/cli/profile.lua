@@ -168,17 +168,20 @@ end
 local function profile_of(run, args)
   local processes = run:processes()
   local all = {}
+  local losses = {}
   for _, process in ipairs(processes) do
-    local samples = run:samples(process)
+    local samples, loss = run:samples(process)
     if samples and samples.mode == "heap" then
       samples.sums = heap_sums(samples, process, run.daemon and run.daemon.store and run.daemon)
     end
     all[#all + 1] = samples
+    losses[#losses + 1] = loss and warnings.text(loss)
   end
   if #all == 0 then
-    errors.fail("the script has overwritten its samples")
+    errors.fail("%s", losses[1] or "the script has overwritten its samples")
   end
   local data = build.from_recording(recordings.of(all), nil, script.project(args, run))
+  data.warnings = tables.join(data.warnings, losses)
   local overflow = run:overflow_warning()
   if overflow then
     table.insert(data.warnings, warnings.text(overflow))

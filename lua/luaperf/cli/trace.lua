@@ -89,13 +89,16 @@ local function write_traces(run, model, path, args)
   local project = script.project(args, run)
   local all_written = true
   for i, process in ipairs(processes) do
-    local called = run:samples(process)
+    local called, loss = run:samples(process)
+    if loss then
+      messages.warn(loss.code, loss.values)
+    end
     local file = i == 1 and path or path_of_child(path, process.pid)
     local events, result = run.arena:write_trace(model, file, {
       process = process.number,
       ran_until_now = i == 1 and #processes == 1 or run:is_running(process),
       even_empty = i == 1,
-      labels = called and call_labels.of(called, nil, project, args.sources),
+      labels = called and call_labels.of(called, nil, project, args.sources) or loss and call_labels.none(),
     })
     if not events then
       messages.complain("cannot write " .. result)

@@ -17,7 +17,13 @@ local function label_of(fn)
   return ("%s (%s:%d)"):format(fn.line == 0 and "main chunk" or fn.name, source, fn.line)
 end
 
---- Returns the label of each function of one process, by its place. The label at 0 is for any other function.
+--- Returns the labels for a process of which no function is known. The label at 0 is for any function that has no other.
+---@return table<integer, string>
+function M.none()
+  return { [0] = "(unnamed)" }
+end
+
+--- Returns the label of each function of one process, by its place.
 ---@param called luaperf.Samples
 ---@param directory string? The one in which the script started.
 ---@param project luaperf.ProfiledProject
@@ -30,7 +36,7 @@ function M.of(called, directory, project, sources)
   end
   local whole, frames = build.from_recording(recording, directory, project)
   local shown = sources == "all" and whole or redaction.apply(whole)
-  local labels = { [0] = "(unnamed)" }
+  local labels = M.none()
   for place, stack in ipairs(frames) do
     labels[place] = label_of(shown.functions[stack[1] + 1])
   end

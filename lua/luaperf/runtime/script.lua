@@ -346,11 +346,15 @@ end
 
 --- Returns the samples of a process, or the functions that it has called, with the names that its agent found.
 ---@param process luaperf.ScriptProcess
----@return luaperf.Samples?
+---@return luaperf.Samples? samples
+---@return luaperf.Warning? loss It is set if the process had some, and has overwritten them.
 function Run:samples(process)
-  local samples = process.store and self.arena:read(process.store)
-  if not samples then
+  if not process.store then
     return nil
+  end
+  local samples = self.arena:read(process.store)
+  if not samples then
+    return nil, warnings.new("store_overwritten", { pid = process.pid })
   end
   samples.jit_events = process.jit_events
   samples.names = {}

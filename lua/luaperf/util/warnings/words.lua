@@ -345,6 +345,8 @@ M.command_off_cpu = "the command was off the CPU for part of every run; --profil
 M.garbage_not_reached = "no collection could run, so the garbage is in the row (not reached)"
 M.focused = "this has only the stacks that hold {name}, which are {share} of the whole profile"
 M.focused_without = M.focused .. "; left out: {left_out}"
+M.store_overwritten = "what was recorded of the functions of process {pid} is left out, because the process wrote "
+  .. "over that memory; one of its C modules may have a memory error"
 M.largest_heap = "this is the heap of process {pid}, the largest of the script's {count} processes"
 M.heap_not_collected = "no collection could run when the heap was taken, so the profile has all that was not "
   .. "yet freed, which may include garbage"
