@@ -23,6 +23,10 @@ local INTERPRETED_SHARE = 0.125
 local WAITING_SHARE = 0.125
 local NAMED_WAITING_SHARE = 0.5
 
+--- Unless the user named the figure, it is left out if it would take this many times the case's time. A heap that
+--- grows prolongs the pilot, and all teams repeat the pilot's calls. That alone takes up to twice the case's time.
+local UNASKED_LIMIT = 4
+
 --- Each team after the first makes this share more calls. A table that doubles then cannot look exact.
 local STRIDE_SHARE = 0.05
 
@@ -109,7 +113,7 @@ function M.run(job, measurements, start_team)
     return {}
   elseif job.host.single then
     return {}, IN_PROCESS
-  elseif not is_named and least_ns > 2 * settings.time_ns then
+  elseif not is_named and least_ns > UNASKED_LIMIT * settings.time_ns then
     local needed = number.quantity(least_ns, "ns")
     return {}, ("the heap grew, but measuring that would take %s; name it with -e"):format(needed)
   end
