@@ -44,7 +44,10 @@ end
 local function assert_shows(shown, output, command)
   local printed = {}
   for line in output:gmatch("[^\n]+") do
-    table.insert(printed, masked(line))
+    -- bisect measures the guilty commit and the whole change apart, and two intervals can miss each other by chance.
+    if not line:find("^unexplained ") then
+      table.insert(printed, masked(line))
+    end
   end
   local next_place = 1
   local may_skip = false

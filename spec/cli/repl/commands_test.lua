@@ -20,7 +20,7 @@ end
 function T.rivals_get_a_verdict_from_forks_and_use_the_prompts_variables()
   local result = repl([[
 function make(n) local list = {} for i = 1, n do list[i] = {} end return list end
-few, many = 1, 1000
+few, many = 1, 50000
 r = :compare QUICK --processes 12 make(few) vs make(many)
 print("verdict", r.verdict, r.ratio > 10, r.time == r.benchmarks[1].summary.runtime.value, r == _)
 ]])
