@@ -68,15 +68,17 @@ function T.a_worker_that_cannot_be_a_sibling_is_started_afresh()
   lu.assertIsTable(start(original):call("required"))
 end
 
-function T.rivals_know_their_own_thread_and_draw_their_own_numbers()
-  local result =
-    support.run_spec([[return { { name = "rivals", targets = { a = os.clock, b = os.clock, c = os.clock },
-    setup = function()
+-- The lone target's workers are not siblings. Under a sanitizer, Lua still gives them the same seed.
+function T.workers_know_their_own_thread_and_draw_their_own_numbers()
+  local result = support.run_spec([[
+    local function setup()
       assert(require("probe").knows_own_thread())
       local name = "drawn-" .. math.random(0)
       assert(not io.open(name))
       io.open(name, "w"):close()
-    end } }]])
+    end
+    return { { name = "rivals", targets = { a = os.clock, b = os.clock, c = os.clock }, setup = setup },
+      { name = "lone", run = os.clock, setup = setup } }]])
   lu.assertEquals(result.status, 0, result.stderr)
 end
 

@@ -97,10 +97,6 @@ end
 ---@param directory string The sibling's working directory.
 function process_orders.fork_sibling(directory)
   core.fork_sibling(channel, directory)
-  -- From 5.4 on, two processes do not draw the same numbers, and a spec may name its files with them.
-  if _VERSION >= "Lua 5.4" then
-    math.randomseed(core.now(), core.pid())
-  end
 end
 
 ---@param sizes integer[]
@@ -173,6 +169,11 @@ end
 ---@param target string
 ---@param directories string[]
 function process_orders.load(case, target, directories)
+  -- From 5.4 on, a spec may expect other random numbers in each process, and name its files with them. Lua's own
+  -- seed is the same in siblings, and in all processes of one second where addresses are not randomized.
+  if _VERSION >= "Lua 5.4" then
+    math.randomseed(core.now(), core.pid())
+  end
   assigned = { case = case, target = target }
   subject = new_subject((load_spec(case.file, case.path, directories)))
 end
