@@ -18,12 +18,15 @@ function M.stat()
   return result and reading["lua.allocations"] ~= nil
 end
 
+-- It leaves out the search for names, which is plain Lua. Failing each of its allocations would take minutes.
 function M.profiler()
   local samples = 0
   for _, mode in ipairs({ "wall", "heap" }) do
     local opened <close> = assert(recorder.new({ mode = mode }))
     local _ = opened:call(string.rep, "x", 1000)
-    samples = samples + #assert(recorder.finish(opened)).sums
+    assert(opened:finish(true))
+    assert(select(2, opened:key_of(string.rep)))
+    samples = samples + #opened:samples().sums
   end
   return samples > 0
 end
