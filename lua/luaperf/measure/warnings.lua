@@ -11,6 +11,11 @@ local M = {}
 --- An interval is wide if its upper end is more than this multiple of the estimate.
 local WIDE_INTERVAL = 1.3
 
+--- Code is too fast to resolve if it takes less than this multiple of an empty call. Where LuaJIT removes work, it
+--- still checks each name that the work looked up, and a few such checks cost as much as an empty call.
+local UNRESOLVED_FACTOR = 1.25
+local COMPILED_UNRESOLVED_FACTOR = 2
+
 --- There is a warning if other work had the CPU for more than this share of the time.
 local MAX_PREEMPTED_SHARE = 0.1
 
@@ -38,7 +43,8 @@ function M.is_unresolved(measurement, figures)
   for _, row in ipairs(figures.results) do
     quickest_ns = math.min(quickest_ns, row.runtime)
   end
-  return quickest_ns < 1.25 * calibration.call_ns and runtime_ns < 4 * calibration.call_ns
+  local factor = measurement.pilot.pattern.is_compiled and COMPILED_UNRESOLVED_FACTOR or UNRESOLVED_FACTOR
+  return quickest_ns < factor * calibration.call_ns and runtime_ns < 4 * calibration.call_ns
 end
 
 --- Returns the shares of the elapsed time in which the code was kept off the CPU.
