@@ -64,7 +64,8 @@ local function run_job()
     end
   end
   lu.assertEquals(#script, 4)
-  local result = support.shell(table.concat(script, "\n") .. "\nexit $status")
+  -- The job builds luaperf, which takes a minute on a busy machine.
+  local result = support.start(table.concat(script, "\n") .. "\nexit $status").finish(5 * support.JOB_LIMIT_S)
   return result.status, support.read("summary.md"), result.stderr
 end
 

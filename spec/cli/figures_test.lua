@@ -100,11 +100,12 @@ end
 
 -- No --time is given, so that the calls of p99 are made even if a stall has raised the estimate of their cost.
 function T.LONG_percentiles_find_a_known_pause_in_the_phase_that_has_it()
+  local flags = "--warmup 1ms -e page-faults --percentiles --processes 2"
   local result = support.run_spec(PAUSING .. [[return {
       { name = "plain", run = pausing(2e6), prepare = function() require("probe").spin(200000) end },
       { name = "steps", phases = { { name = "even", run = function() require("probe").spin(20000) end },
         { name = "uneven", run = pausing(2e6) } } },
-      { name = "program", command = { "true" } } }]], "--warmup 1ms -e page-faults --percentiles --processes 2")
+      { name = "program", command = { "true" } } }]], flags)
   for _, name in ipairs({ "plain", "steps/uneven" }) do
     local figures = result.entries[name].summary
     support.assert_between(figures.p50.value, 15e3, 150e3, name)
