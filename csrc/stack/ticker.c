@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
@@ -54,6 +55,9 @@ typedef struct TickerSlot {
 } TickerSlot;
 
 static TickerSlot slots[MAX_TICKERS];
+
+static pthread_key_t at_thread_exit;
+static int key_error; /* The errno from making that key, or 0. */
 
 /* The C library has a name only for the exact clock. This is the kernel's encoding of all three. */
 static clockid_t cpu_clock(pid_t thread, CpuClock kind) {
@@ -288,8 +292,32 @@ static int install_handler(void) {
   return carrier_install(handle_signal);
 }
 
+/* Takes an ending thread's tickers from the handler. A sample is not safe while the thread's
+ * runtimes take down their state: AddressSanitizer would wait for a lock that it holds itself. */
+static void end_thread(void *unused) {
+  (void)unused;
+  pid_t thread = (pid_t)syscall(SYS_gettid);
+  for (TickerSlot *slot = slots; slot < slots + MAX_TICKERS; slot++) {
+    /* Another thread may close the ticker meanwhile, and put its own in the slot. */
+    Ticker *ticker = slot->ticker;
+    if (slot->thread == thread) atomic_compare_exchange_strong(&slot->ticker, &ticker, NULL);
+  }
+}
+
+static void make_key(void) {
+  key_error = pthread_key_create(&at_thread_exit, end_thread);
+}
+
+/* Has end_thread called when the calling thread ends. Returns 0 or an errno. */
+static int watch_thread_exit(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, make_key);
+  return key_error ? key_error : pthread_setspecific(at_thread_exit, slots);
+}
+
 int ticker_open(Ticker *ticker) {
   int error = install_handler();
+  if (!error) error = watch_thread_exit();
   if (error) return error;
   ticker->process = self_pid();
   ticker->thread = (pid_t)syscall(SYS_gettid);

@@ -43,7 +43,8 @@ typedef struct {
   int64_t system_ns;
 } Ticker;
 
-/* Opens a stopped ticker for the calling thread. Returns 0 or an errno. */
+/* Opens a stopped ticker for the calling thread. Returns 0 or an errno. Its samples end when the
+ * thread begins to exit. */
 int ticker_open(Ticker *ticker);
 
 /* Starts sampling. Only the ticker's own thread may call it. */

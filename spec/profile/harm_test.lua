@@ -235,6 +235,19 @@ function T.a_state_may_close_or_a_program_end_while_it_is_profiled()
     burn(10)]])
 end
 
+-- The main thread turns the result into a string, after the other has ended. The spin would get 60 samples or more.
+function T.a_thread_is_not_sampled_while_it_exits()
+  check([[
+    local samples = require("threads").run([=[
+      local running = assert(require("luaperf").profiler())
+      local burn = require("spec.support.profiling").burn
+      require("threads").spin_at_exit()
+      running:start()
+      burn(20)
+      return setmetatable({}, { __tostring = function() return tostring(assert(running:finish()).samples) end })]=])
+    assert(tonumber(samples) > 0 and tonumber(samples) < 40, samples)]])
+end
+
 function T.each_thread_gets_its_own_profile()
   check([[
     local chunk = [=[

@@ -3,6 +3,7 @@
 #include <lua.h>
 #include <lualib.h>
 #include <pthread.h>
+#include <time.h>
 
 #include "include/luaperf.h"
 
@@ -63,10 +64,25 @@ static int record_on_new_threads(lua_State *L) {
   return 0;
 }
 
+static void spin(void *unused) {
+  (void)unused;
+  clock_t end = clock() + CLOCKS_PER_SEC / 5;
+  while (clock() < end) continue;
+}
+
+/* Makes the calling thread spin for 200 ms as it exits, after the destructors of earlier keys. */
+static int spin_at_exit(lua_State *L) {
+  pthread_key_t key;
+  if (pthread_key_create(&key, spin) != 0) return luaL_error(L, "no key is left");
+  pthread_setspecific(key, L);
+  return 0;
+}
+
 int luaopen_threads(lua_State *L) {
   static const luaL_Reg functions[] = {{"run", run},
                                        {"record_from_c", record_from_c},
                                        {"record_on_new_threads", record_on_new_threads},
+                                       {"spin_at_exit", spin_at_exit},
                                        {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
