@@ -292,11 +292,11 @@ static int install_handler(void) {
   return carrier_install(handle_signal);
 }
 
-/* Takes an ending thread's tickers from the handler. A sample is not safe while the thread's
- * runtimes take down their state: AddressSanitizer would wait for a lock that it holds itself. */
+/* Makes the signal handler ignore the tickers of the calling thread, which is exiting. In a host
+ * built with AddressSanitizer, a sample that faults from now on can deadlock in the allocator. */
 static void end_thread(void *unused) {
   (void)unused;
-  pid_t thread = (pid_t)syscall(SYS_gettid);
+  pid_t thread = gettid();
   for (TickerSlot *slot = slots; slot < slots + MAX_TICKERS; slot++) {
     /* Another thread may close the ticker meanwhile, and put its own in the slot. */
     Ticker *ticker = slot->ticker;
@@ -320,7 +320,7 @@ int ticker_open(Ticker *ticker) {
   if (!error) error = watch_thread_exit();
   if (error) return error;
   ticker->process = self_pid();
-  ticker->thread = (pid_t)syscall(SYS_gettid);
+  ticker->thread = gettid();
   TickerSlot *slot = claim_slot(ticker->thread);
   if (!slot) return EBUSY;
   slot->perf_fd = -1;

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -140,7 +139,7 @@ int watcher_open(Watcher *watcher) {
   int error = open_state(watcher);
   if (error && !watcher->may_be_blind) return error;
   watcher->process = self_pid();
-  watcher->thread = (pid_t)syscall(SYS_gettid);
+  watcher->thread = gettid();
   watcher->is_closing = false;
   watcher->is_parked = false;
   pthread_mutex_init(&watcher->mutex, NULL);
