@@ -4,12 +4,11 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/signals.h"
+#include "base/thread.h"
 
 struct DetachedProcess {
   Process process;
@@ -32,13 +31,9 @@ static void *reap(void *data) {
   return NULL;
 }
 
-/* The thread starts with all signals blocked, because the host expects them on its own threads. */
 static int start_reaper(DetachedProcess *child) {
-  sigset_t before;
-  signals_block_all(&before);
   pthread_t thread;
-  int error = pthread_create(&thread, NULL, reap, child);
-  signals_restore(&before);
+  int error = thread_start(&thread, "luaperf-reaper", reap, child);
   if (!error) pthread_detach(thread);
   return error;
 }

@@ -13,7 +13,7 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/self.h"
-#include "base/signals.h"
+#include "base/thread.h"
 #include "stack/random.h"
 #include "stack/ticker.h"
 
@@ -110,7 +110,6 @@ static void *watch(void *data) {
   Watcher *watcher = data;
   /* With slack, the kernel would wake this thread together with the other, as a wait ends. */
   prctl(PR_SET_TIMERSLACK, 1);
-  prctl(PR_SET_NAME, "luaperf-watcher");
   uint64_t random = (uint64_t)clock_now_ns();
   pthread_mutex_lock(&watcher->mutex);
   while (!watcher->is_closing) {
@@ -149,11 +148,7 @@ int watcher_open(Watcher *watcher) {
   pthread_cond_init(&watcher->wake, &attributes);
   pthread_condattr_destroy(&attributes);
 
-  /* The new thread must not take the host's signals. */
-  sigset_t before;
-  signals_block_all(&before);
-  error = pthread_create(&watcher->watching, NULL, watch, watcher);
-  signals_restore(&before);
+  error = thread_start(&watcher->watching, "luaperf-watcher", watch, watcher);
   if (error) release(watcher);
   watcher->is_open = !error;
   return error;

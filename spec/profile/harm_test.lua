@@ -183,6 +183,23 @@ function T.a_forked_child_neither_samples_nor_disturbs_its_parent()
     end]])
 end
 
+-- A fork is not safe before that. On one CPU, a new thread seldom runs before its creator waits.
+function T.the_thread_of_the_mode_wall_has_started_when_the_profiler_is_returned()
+  check([[
+    local core = require "luaperf.core"
+    local _ <close> = assert(core.pin(core.current_cpu()))
+    local function has_watcher()
+      for _, thread in ipairs(core.list_directory("/proc/self/task")) do
+        local file <close> = io.open("/proc/self/task/" .. thread .. "/comm")
+        if file and file:read("l") == "luaperf-watcher" then return true end
+      end
+    end
+    for _ = 1, 20 do
+      local _ <close> = assert(perf.profiler({ mode = "wall" }))
+      assert(has_watcher())
+    end]])
+end
+
 function T.several_profilers_run_at_once_and_close_in_any_order()
   check([[
     local profilers = {}
