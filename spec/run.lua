@@ -22,6 +22,10 @@ local NEEDED_VARIABLES = {
   ["remote/"] = "WITH_SERVERS",
 }
 
+-- A run ends with a line for each failure, so that the end of a long log says what failed.
+local FAILURE_FORMAT = "FAILED %s: %s"
+local FAILURE_PATTERN = "%f[^\n]FAILED [%w_/]+: [^\n]*\n"
+local FAILURE_WIDTH = 600
 local SUMMARY_FORMAT = "%d passed, %d failed, %d skipped"
 local SUMMARY_PATTERN = "(%d+) passed, (%d+) failed, (%d+) skipped\n$"
 
@@ -77,6 +81,11 @@ local function run_part(words, part, parts)
   for _, test in ipairs(result.skippedTests) do
     print(("skipped %s: %s"):format(test.testName, test.msg:gsub("^.-:%d+: ", "")))
   end
+  for _, test in ipairs(result.allTests) do
+    if test:isFailure() or test:isError() then
+      print(FAILURE_FORMAT:format(test.testName, test.msg:gsub("%s+", " "):sub(1, FAILURE_WIDTH)))
+    end
+  end
   return result.successCount, result.notSuccessCount, result.skippedCount
 end
 
@@ -91,22 +100,28 @@ local function run_parts(words, parts)
     processes[part] = assert(core.spawn(argv, { stdin = false }))
   end
   local sums = { 0, 0, 0 }
+  local failures = {}
+  local function hold_back(line)
+    table.insert(failures, line)
+    return ""
+  end
   for part, process in ipairs(processes) do
     local how, code = subprocess.wait(process)
     local output = assert(fs.read(("%s/%d"):format(logs.path, part)))
     local counts = { output:match(SUMMARY_PATTERN) }
-    io.write((output:gsub(SUMMARY_PATTERN, "")))
+    io.write((output:gsub(SUMMARY_PATTERN, ""):gsub(FAILURE_PATTERN, hold_back)))
     -- A sanitizer can still fail a process after its last test.
     local reported_failure = #counts > 0 and tonumber(counts[2]) > 0
     local ended_well = #counts > 0 and how == "exit" and code == 0
     if not reported_failure and not ended_well then
-      print(("part %d of the tests %s"):format(part, programs.ending(how, code)))
+      hold_back(("part %d of the tests %s\n"):format(part, programs.ending(how, code)))
       counts = { 0, 1, 0 }
     end
     for i, count in ipairs(counts) do
       sums[i] = sums[i] + tonumber(count)
     end
   end
+  io.write(table.concat(failures))
   return table.unpack(sums)
 end
 
