@@ -164,9 +164,13 @@ function T.a_full_table_keeps_the_innermost_frames_so_a_late_function_has_its_ro
     local text = ("x"):rep(1000000)
     return text
   end
+  -- The stacks of one function would not fill the room for shortened stacks.
+  local early = { allocate_once, load("return {}", "=second"), load("return {}", "=third") }
   local profile = profile_with(tables.merge(EVERY_BYTE, { max_stacks = 4 }), function()
     for bits = 512, 1023 do
-      branch(bits, 0, allocate_once)
+      for _, allocate in ipairs(early) do
+        branch(bits, 0, allocate)
+      end
     end
     branch(600, 20, late)
   end)
