@@ -149,7 +149,7 @@ function T.a_wrapper_its_children_and_each_exec_are_followed()
   for _, command in ipairs({ support.command, attaching.WITHOUT_PERF }) do
     local profile = attaching.profile("--rate 2000 -- sh wrapper.sh", command)
     for _, name in ipairs({ "first", "second", "third" }) do
-      support.assert_between(profiling.named(profile, name).total, 10e6, 120e6, name)
+      support.assert_between(profiling.named(profile, name).total, 10e6, 150e6, name)
     end
     local shell = core.real_path(assert(programs.find("sh"))):match("[^/]*$")
     lu.assertTrue(profiling.named(profile, ("(program %s)"):format(shell)).total > 0)

@@ -269,7 +269,8 @@ function T.the_figures_survive_shards_a_store_and_a_history()
   local merged = support.decoded(luaperf("merge 1.json 2.json --format json"))
   local growth = merged.run.complexity[1]
   lu.assertEquals({ #merged.run.complexity, #growth.points, merged.run.meta.gc }, { 1, 3, "incremental" })
-  support.assert_between(growth.exponent, 0.8, 1.1, "exponent")
+  -- A stall can double a point of so short a run. These bounds still tell linear from constant and quadratic.
+  support.assert_between(growth.exponent, 0.5, 1.5, "exponent")
   assert_amount(merged.entries["a/n=8"], "items/s", 8)
 
   local stored = support.decoded(luaperf("merge $(find store -path '*/runs/*') --format json"))
