@@ -111,12 +111,13 @@ static int write_trace(lua_State *L) {
   import.ran_until_now = bind_flag_field(L, OPTIONS, "ran_until_now");
   bool even_empty = bind_flag_field(L, OPTIONS, "even_empty");
   if (lua_getfield(L, OPTIONS, "labels") == LUA_TTABLE) push_labels(L, LABELS, &import);
-  Tracer *tracer = tracer_new();
-  if (!tracer) return bind_out_of_memory(L);
+  Tracer *tracer;
+  int error = tracer_new(&tracer);
+  if (error) return bind_raise(L, error, "cannot make a tracer");
   tracer->options = model->tracer->options;
   tracer->options.strings = NULL; /* They stay the model's. */
   uint64_t events;
-  int error = trace_import(tracer, &import, &events);
+  error = trace_import(tracer, &import, &events);
   if (!error && (events > 0 || even_empty)) error = trace_save(tracer, path);
   uint64_t discarded = tracer->status->discarded;
   tracer_release(tracer);

@@ -18,6 +18,7 @@ ThreadSlot trace_thread_slots[1 << THREAD_SLOT_BITS];
 static _Thread_local ThreadCache thread_cache;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t at_thread_exit;
+static int set_up_error; /* The errno from set_up_process, or 0. */
 static Tracer *_Atomic installed;
 static Tracer *all_tracers;
 static _Atomic uint64_t last_serial;
@@ -68,23 +69,26 @@ static void after_fork_in_child(void) {
 
 static void set_up_process(void) {
   ticks_start();
-  pthread_key_create(&at_thread_exit, clear_thread_cache);
+  set_up_error = pthread_key_create(&at_thread_exit, clear_thread_cache);
+  if (set_up_error) return;
   /* Without this, a child could inherit the lock while another thread holds it. */
-  pthread_atfork(lock, unlock, after_fork_in_child);
+  set_up_error = pthread_atfork(lock, unlock, after_fork_in_child);
 }
 
-Tracer *tracer_new(void) {
+int tracer_new(Tracer **made) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, set_up_process);
+  if (set_up_error) return set_up_error;
   Tracer *tracer = calloc(1, sizeof *tracer);
-  if (!tracer) return NULL;
+  if (!tracer) return ENOMEM;
   tracer->references = 1;
   tracer->status = &tracer->own_status;
   lock();
   tracer->next = all_tracers;
   all_tracers = tracer;
   unlock();
-  return tracer;
+  *made = tracer;
+  return 0;
 }
 
 /* The caller must hold the global lock. */

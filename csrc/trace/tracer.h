@@ -161,8 +161,8 @@ TRACE_INLINE ThreadSlot *thread_slot_of(const void *holder) {
   return &trace_thread_slots[pointer_hash(holder, THREAD_SLOT_BITS)];
 }
 
-/* Returns a disabled tracer with one reference, or NULL when out of memory. */
-Tracer *tracer_new(void);
+/* Makes a disabled tracer with one reference. Returns 0 or an errno. */
+int tracer_new(Tracer **made);
 
 /* Makes a new tracer record into the arena. A forked child then starts with no events, so that each
  * event is in the trace of one process. */

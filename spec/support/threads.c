@@ -78,11 +78,20 @@ static int spin_at_exit(lua_State *L) {
   return 0;
 }
 
+/* Uses up the keys of the process. */
+static int take_all_keys(lua_State *L) {
+  (void)L;
+  pthread_key_t key;
+  while (pthread_key_create(&key, NULL) == 0) continue;
+  return 0;
+}
+
 int luaopen_threads(lua_State *L) {
   static const luaL_Reg functions[] = {{"run", run},
                                        {"record_from_c", record_from_c},
                                        {"record_on_new_threads", record_on_new_threads},
                                        {"spin_at_exit", spin_at_exit},
+                                       {"take_all_keys", take_all_keys},
                                        {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;

@@ -1,5 +1,6 @@
 -- Tests recording from several threads and from C. `make test-threads` runs these under ThreadSanitizer too.
 local lu = require "luaunit"
+local support = require "spec.support"
 local threads = require "threads"
 local trace = require "luaperf.trace"
 local tracing = require "spec.support.tracing"
@@ -88,6 +89,15 @@ function T.the_lanes_of_ended_threads_are_reused_at_the_limit()
   threads.record_on_new_threads(1100)
   lu.assertEquals(#tracer:events(), 1024)
   lu.assertEquals(tracer:dropped(), 76)
+end
+
+-- Without a key of its own, the tracer would overwrite the value of one of the host's.
+function T.no_tracer_is_made_in_a_host_that_has_used_all_thread_keys()
+  local result = support.script([[
+    require("threads").take_all_keys()
+    io.write(tostring(select(2, pcall(require("luaperf.trace").new))))]])
+  lu.assertEquals(result.status, 0, result.stderr)
+  lu.assertStrContains(result.stdout, "cannot make a tracer")
 end
 
 return T

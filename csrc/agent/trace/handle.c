@@ -38,8 +38,8 @@ static int canonical_handle(lua_State *L) {
 static int new_tracer(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   TracerHandle *handle = push_handle(L);
-  handle->tracer = tracer_new();
-  if (!handle->tracer) return luaL_error(L, "not enough memory");
+  int error = tracer_new(&handle->tracer);
+  if (error) return bind_raise(L, error, "cannot make a tracer");
   trace_read_options(L, &handle->tracer->options);
   if (bind_flag_field(L, 1, "shared")) tracer_share(handle->tracer);
   return canonical_handle(L);
