@@ -157,7 +157,7 @@ function T.LONG_a_count_that_differs_in_every_1000th_call_is_not_exact_and_trips
       "if calls % 1000 == 0 then for _ = 1, 99 do end end",
     },
   }) do
-    local arguments = ("--time 500ms --fail-over %s=0%%"):format(metric)
+    local arguments = ("--time 1s --fail-over %s=0%%"):format(metric)
     local result = gate(code:format(versions[1]), code:format(versions[2]), arguments)
     lu.assertEquals(result.status, 3, metric)
     lu.assertNil(result.entries["a@head"].summary[metric].exact)

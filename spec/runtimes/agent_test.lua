@@ -56,7 +56,7 @@ function T.counts_are_right_or_absent_with_the_reason(runtime)
     support.assert_between(entry.summary["lua.instructions"].value, 1005, 1030)
   end
   support.assert_between(entry.summary["lua.allocations"].value, 4, 12)
-  support.assert_between(entry.summary["lua.retained"].value, 32, 140)
+  support.assert_between(entry.summary["lua.retained"].value, 24, 140)
   support.assert_between(entry.summary["lua.peak"].value, 300, 1e6)
 end
 

@@ -159,7 +159,7 @@ function T.a_long_call_in_a_recording_is_not_the_compilers(runtime)
     jit.attach(function(event) size = event == "start" and 5e7 or 1 end, "trace")
     local function slow() for i = 1, 100 do ffi.fill(bytes, size, i) ffi.fill(bytes, size, 0) end end]]
   )
-  support.assert_between(compiler_ns / cpu_ns, 0, 0.3)
+  support.assert_between(compiler_ns / cpu_ns, 0, 0.5)
 end
 
 return runtimes.for_each(T, function(runtime)

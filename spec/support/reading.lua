@@ -141,7 +141,8 @@ end
 M.CHECKS = {}
 
 function M.CHECKS.shares_and_lines(subject)
-  local profile = M.profile_scene(subject, "shares")
+  -- In LuaJIT's interpreter, the loops' first lines get only one sample in 100, so this takes many.
+  local profile = M.profile_scene(subject, "shares 1000")
   lu.assertEquals(profile.method, subject.is_inside and "signal" or "outside")
   M.assert_shares(profile)
   assert_lines(profile, subject)
