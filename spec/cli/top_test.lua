@@ -174,7 +174,8 @@ function T.a_commands_output_is_held_and_the_command_outlasts_the_view()
   lu.assertEquals(result.status, 7)
   local _, entered = result.stdout:find(ENTER, 1, true)
   local left = result.stdout:find(LEAVE, 1, true)
-  lu.assertNotStrContains(result.stdout:sub(entered, left), "ready")
+  -- A sample can fall on the line that prints the word, and the view then shows it in quotes.
+  lu.assertNotStrContains(result.stdout:sub(entered, left), 'ready[^"]', true)
   lu.assertStrMatches(result.stdout:sub(left), ".*ready\r\nprocess .* early .*last words\r\n")
   lu.assertEquals(support.output("ls | grep -c luaperf- || true"), "0\n")
 end
