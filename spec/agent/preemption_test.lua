@@ -84,25 +84,20 @@ function T.waiting_for_a_server_that_the_code_did_not_start_is_charged()
   assert_charged(entry, 99e3)
 end
 
--- A process that wakes very often, as that of another test may, is taken for a server. The spec notices that by
--- itself, from the length of its turns on the CPU, and leaves a file.
-local SPINNING = [[
-  local function switches()
-    local status <close> = assert(io.open("/proc/self/status"))
-    return tonumber(status:read("a"):match("nonvoluntary_ctxt_switches:%s*(%d+)"))
-  end
-  local function run()
-    local switches_before, cpu_before_s = switches(), os.clock()
-    probe.spin(20e6)
-    local mean_turn_s = (os.clock() - cpu_before_s) / (switches() - switches_before + 1)
-    if mean_turn_s < 0.9e-3 then io.open("short-turns", "w"):close() end
-  end
-  return { { name = "plain", run = run } }]]
-
+-- A process that wakes very often, as that of another test may, is taken for a server. Returns nil for a run in
+-- which such a process made the worker's turns on the CPU short.
 local function run_with_long_turns()
-  local entries = run_on_one_cpu(SPINNING, "--processes 2 --samples 1 --warmup 0 --time 1ms -e page-faults")
-  local had_short_turns = os.remove(support.path("short-turns"))
-  return not had_short_turns and entries.plain
+  local entry = run_on_one_cpu(
+    [[return { { name = "plain", run = function() probe.spin(20e6) end } }]],
+    "--processes 2 --samples 1 --warmup 0 --time 1ms -e task-clock,context-switches"
+  ).plain
+  for _, row in ipairs(entry.results) do
+    local mean_turn_ns = row["task-clock"] / (row["context-switches"] + 1)
+    if mean_turn_ns < 900e3 then
+      return nil
+    end
+  end
+  return entry
 end
 
 function T.the_time_of_an_unrelated_busy_process_is_left_out()

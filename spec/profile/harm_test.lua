@@ -183,7 +183,7 @@ function T.a_forked_child_neither_samples_nor_disturbs_its_parent()
     end]])
 end
 
--- A fork is not safe before that. On one CPU, a new thread seldom runs before its creator waits.
+-- A host cannot fork safely while a thread is starting. On one CPU, a new thread seldom runs before its creator waits.
 function T.the_thread_of_the_mode_wall_has_started_when_the_profiler_is_returned()
   check([[
     local core = require "luaperf.core"
