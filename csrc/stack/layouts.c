@@ -106,11 +106,11 @@ const PucLayout *const PUC_LAYOUTS[] = {
 #define FETCH {.code = 0xE8B60FCCB60F038B, .size = 8, .reach = 8}
 #endif
 
-#define LUAJIT_GC64(release, state_at, registry_at, size_at) { \
+#define LUAJIT_GC64(release, state_at, string_at, registry_at, size_at) { \
     release, .reference_size = 8, .type = LUAJIT_GC64_TYPE, \
     {.status = 11, .global = 16, .base = 32, .top = 40, .stack_end = 48, .stack = 56, \
      .c_frame = 80}, \
-    {.state = (state_at), .registry = (registry_at)}, \
+    {.state = (state_at), .empty_string = (string_at), .registry = (registry_at)}, \
     {.builtin = 10, .upvalue_count = 11, .code = 32, .c_function = 40, .upvalue = 48}, \
     {.size = 104, .code_count = 12, .constants = 32, .object_count = 48, .number_count = 52, \
      .chunk = 64, .line = 72, .line_span = 76, .lines = 80}, \
@@ -119,11 +119,11 @@ const PucLayout *const PUC_LAYOUTS[] = {
     {.instructions = 32, .first_constant = 40, .start = 72, .number = 104}, \
     C_FRAME(16), FETCH}
 
-#define LUAJIT_GC32(release, state_at, registry_at, size_at) { \
+#define LUAJIT_GC32(release, state_at, string_at, registry_at, size_at) { \
     release, .reference_size = 4, .type = LUAJIT_GC32_TYPE, \
     {.status = 7, .global = 8, .base = 16, .top = 24, .stack_end = 32, .stack = 36, \
      .c_frame = 48}, \
-    {.state = (state_at), .registry = (registry_at)}, \
+    {.state = (state_at), .empty_string = (string_at), .registry = (registry_at)}, \
     {.builtin = 6, .upvalue_count = 7, .code = 16, .c_function = 24, .upvalue = 32}, \
     {.size = 64, .code_count = 8, .constants = 16, .object_count = 24, .number_count = 28, \
      .chunk = 40, .line = 44, .line_span = 48, .lines = 52}, \
@@ -133,10 +133,10 @@ const PucLayout *const PUC_LAYOUTS[] = {
     C_FRAME(24), FETCH}
 
 /* Strings and global_State changed in June 2020. */
-static const LuajitLayout LUAJIT_2020 = LUAJIT_GC64("2020", -8, 80, 20);
-static const LuajitLayout LUAJIT_2020_GC32 = LUAJIT_GC32("2020 without GC64", -4, 76, 16);
-static const LuajitLayout LUAJIT_2017 = LUAJIT_GC64("2017", -72, 8, 16);
-static const LuajitLayout LUAJIT_2017_GC32 = LUAJIT_GC32("2017 without GC64", -40, 4, 12);
+static const LuajitLayout LUAJIT_2020 = LUAJIT_GC64("2020", -8, -72, 80, 20);
+static const LuajitLayout LUAJIT_2020_GC32 = LUAJIT_GC32("2020 without GC64", -4, -64, 76, 16);
+static const LuajitLayout LUAJIT_2017 = LUAJIT_GC64("2017", -72, -32, 8, 16);
+static const LuajitLayout LUAJIT_2017_GC32 = LUAJIT_GC32("2017 without GC64", -40, -20, 4, 12);
 
 const LuajitLayout *const LUAJIT_LAYOUTS[] = {
     &LUAJIT_2020, &LUAJIT_2020_GC32, &LUAJIT_2017, &LUAJIT_2017_GC32, NULL,

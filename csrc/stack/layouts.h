@@ -161,6 +161,10 @@ enum {
  * on arm64. The last is for leaving a trace, and the states after it belong to the compiler. */
 enum { LUAJIT_IN_INTERPRETER, LUAJIT_IN_C, LUAJIT_IN_COLLECTOR, LUAJIT_IN_EXIT };
 
+/* global_State has `dispatchmode` this far after the end of its empty string's header. The bit is
+ * set while the compiler is turned on. */
+enum { LUAJIT_DISPATCH_MODE = 2, LUAJIT_COMPILER_ON = 0x10 };
+
 /* The range of the bytecode's operations that make a call. */
 enum { LUAJIT_FIRST_CALL = 65, LUAJIT_LAST_CALL = 70 };
 
@@ -178,7 +182,7 @@ typedef struct {
 
   /* The offsets in global_State drift from build to build, so they count from `mainthref`. */
   struct {
-    int state;
+    int state, empty_string;
     int registry; /* Without GC64, 4 bytes of padding may come before it. */
   } global;
 

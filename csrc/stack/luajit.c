@@ -425,6 +425,15 @@ static int vm_state(const Vm *vm, uintptr_t global) {
   return (int)count_at(vm, global, vm->main_offset + vm->luajit->global.state);
 }
 
+/* A fork of LuaJIT may have moved the flag. The empty string before it shows that it has not. */
+static bool is_compiler_off(const Vm *vm, uintptr_t global) {
+  const LuajitLayout *layout = vm->luajit;
+  uintptr_t string = global + (uintptr_t)(vm->main_offset + layout->global.empty_string);
+  if (byte_at(vm, string, layout->type) != LUAJIT_STRING) return false;
+  if (count_at(vm, string, layout->string.size) != 0) return false;
+  return !(byte_at(vm, string, layout->string.bytes + LUAJIT_DISPATCH_MODE) & LUAJIT_COMPILER_ON);
+}
+
 /* Completes a walk in which no trace runs. Returns false if its calls do not fit the VM's state. */
 static bool read_state(Vm *vm, Walk *walk, int state, int interpreter) {
   Call *innermost = walk_call(walk, 0);
@@ -465,6 +474,7 @@ static bool add_running_calls(Vm *vm, Walk *walk, int interpreter) {
     }
     const Registers *registers = &walk->native.frames[interpreter].registers;
     position = interpreted_position(vm, walk, registers, interpreter == 0);
+    if (is_compiler_off(vm, global)) position.tier = TIER_COMPILER_OFF;
   }
   Cursor cursor = first_call(vm, coroutine->address, position);
   int wanted = wanted_calls(vm, walk, cursor);

@@ -309,7 +309,7 @@ Sum store_stack(const Store *store, uint32_t number, Stack *stack) {
   uint64_t word = store->stacks.entries[number].key.second;
   stack->line = (int)(word >> 32);
   stack->depth = (int)at_most((uint32_t)word >> 3, STORE_MAX_FRAMES);
-  stack->tier = (Tier)at_most(word >> 1 & 3, TIER_COMPILED);
+  stack->tier = (Tier)(word >> 1 & 3);
   stack->is_waiting = word & 1;
   for (int i = 0; i < stack->depth; i++) {
     stack->frames[i] = store->frames[number][i].function;

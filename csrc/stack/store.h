@@ -52,8 +52,8 @@ typedef struct {
   Text directory; /* The working directory when it was first seen, if its chunk's path needs one. */
 } Function;
 
-/* How LuaJIT runs a function. */
-typedef enum { TIER_UNKNOWN, TIER_INTERPRETED, TIER_COMPILED } Tier;
+/* How LuaJIT runs a function. The last is interpreted too, while the compiler is turned off. */
+typedef enum { TIER_UNKNOWN, TIER_INTERPRETED, TIER_COMPILED, TIER_COMPILER_OFF } Tier;
 
 /* A stack that was read. */
 typedef struct {

@@ -4,6 +4,9 @@
 ---@class luaperf.AgentCore
 local core = {}
 
+--- How LuaJIT runs a function. The last is interpreted too, while the compiler is turned off.
+---@alias luaperf.Tier "interpreted"|"compiled"|"compiler off"
+
 --- The samples of one stack, or those of one `kind` that have no stack.
 ---@class luaperf.SampleSum
 ---@field weight integer The nanoseconds or bytes that the samples stand for.
@@ -12,7 +15,7 @@ local core = {}
 ---@field frames? integer[] Places in `functions`, outermost first.
 ---@field line? integer Where the innermost Lua function was.
 ---@field call_lines? integer[] Where each Lua function outside that one was, or 0. The outermost is first.
----@field vm? "interpreted"|"compiled" How LuaJIT ran that function, if that is known. It is for the modes cpu and wall.
+---@field vm? luaperf.Tier How LuaJIT ran that function, if that is known. It is for the modes cpu and wall.
 ---@field kind? "lost"|"unknown"|"outside" There was no room; it could not be read; it was all left out.
 
 --- A function in a store.

@@ -47,6 +47,9 @@ static void check_state(const LuajitLayout *row) {
   EXPECT(row->coroutine.c_frame, AT(lua_State, cframe));
   long main = AT(global_State, mainthref);
   EXPECT(row->global.state, AT(global_State, vmstate) - main);
+  long empty_string = main + row->global.empty_string;
+  EXPECT(empty_string, AT(global_State, strempty));
+  EXPECT(empty_string + row->string.bytes + LUAJIT_DISPATCH_MODE, AT(global_State, dispatchmode));
   long registry = main + row->global.registry;
   EXPECT(registry + registry % sizeof(TValue), AT(global_State, registrytv));
   /* The walker finds these two by the fields before them. */

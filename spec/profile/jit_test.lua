@@ -100,6 +100,14 @@ function T.a_flush_costs_the_compiling_and_the_warming_up_after_it()
   lu.assertStrContains(profile.jit[1].reason, "jit.flush")
 end
 
+function T.time_with_the_compiler_off_is_interpreted_and_not_charged_to_a_line()
+  local profile =
+    profile_of({ { 2, 300, "interpreted" }, { 2, 500, "compiler off" } }, made_up.CLOSURE_STARTS)
+  lu.assertEquals(costs_of(profile), { { 0, 500 }, { 2, 300 } })
+  lu.assertStrContains(profile.jit[1].reason, "turned off")
+  lu.assertEquals(profile.functions[1].interpreted, 800e6)
+end
+
 function T.the_table_has_the_share_interpreted_and_the_places_within_its_width()
   local shown = report.render(closure_profile())
   lu.assertStrContains(shown, "40%.0%%  +100%%  score", true)

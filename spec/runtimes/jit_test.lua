@@ -75,8 +75,18 @@ function T.code_that_jit_off_excludes_and_flushes_are_listed(runtime)
   assert_first(profile_of(runtime, "", flushing), 0, "jit.flush", 0.02)
 end
 
-function T.the_compiler_is_said_to_be_off_only_if_the_script_has_turned_it_off(runtime)
-  assert_first(profile_of(runtime, "", "jit.off()"), 0, "turned off", 0.2)
+function T.the_compiler_is_said_to_be_off_only_while_the_script_has_turned_it_off(runtime)
+  assert_first(profile_of(runtime, CLOSURE, "work() jit.off()"), 0, "turned off", 0.2)
+  local for_a_while = [[
+    local function pause() local stop = os.clock() + 0.3 repeat smooth(20000) until os.clock() > stop end
+    jit.off() pause() jit.on()]]
+  local costs = {}
+  local profile = profile_of(runtime, CLOSURE, for_a_while)
+  for _, place in ipairs(profile.jit) do
+    costs[place.line] = place.cost
+  end
+  support.assert_between(costs[0] / profile.total, 0.3, 0.6, "the share with the compiler off")
+  lu.assertNotNil(costs[4], cjson.encode(profile.jit))
   local cold = "for _ = 1, 300 do loadstring(('x = (x or 0) + 1 '):rep(1000))() end"
   lu.assertNotStrContains(cjson.encode(profile_of(runtime, "", cold).jit), "turned off")
 end

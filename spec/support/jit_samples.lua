@@ -36,7 +36,7 @@ local function function_at(line)
 end
 
 -- Returns the samples of one process that ran M.SOURCE from `path`, after `shift` other lines.
--- Each of `costs` is { line, milliseconds, state }. The state is "interpreted", "compiled", or a key of OTHERS.
+-- Each of `costs` is { line, milliseconds, state }. The state is a luaperf.Tier or a key of OTHERS.
 -- Each of `starts` is { kind, line, outcome, { line, key of MESSAGES }... }.
 function M.samples(path, costs, starts, more, shift)
   shift = shift or 0
@@ -66,7 +66,7 @@ function M.samples(path, costs, starts, more, shift)
   local sums = {}
   for i, cost in ipairs(costs) do
     local frames = tables.distinct({ 2, function_at(cost[1]).place, OTHERS[cost[3]] })
-    local vm = (cost[3] == "compiled" or cost[3] == "inlined") and "compiled" or "interpreted"
+    local vm = cost[3] == "inlined" and "compiled" or OTHERS[cost[3]] and "interpreted" or cost[3]
     sums[i] = {
       frames = frames,
       line = cost[1] + shift,

@@ -19,6 +19,7 @@ static const char *const KIND_NAMES[] = {
 static const char *const TIER_NAMES[] = {
     [TIER_INTERPRETED] = "interpreted",
     [TIER_COMPILED] = "compiled",
+    [TIER_COMPILER_OFF] = "compiler off",
 };
 
 static const char *const METHOD_NAMES[METHOD_COUNT] = {"signal", "hook", "outside"};

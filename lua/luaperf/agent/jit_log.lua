@@ -56,18 +56,14 @@ local AFTER_CALL = -1
 ---@field recompiled luaperf.JitSpan[] The code that was compiled after a flush in the profile's time.
 ---@field callee_names table<string, string> By the key of a C function.
 ---@field is_partial boolean The compiler may have failed before the log began, or the log was full.
----@field is_off boolean The compiler began no trace in the profile's time, and was turned off at its end.
 
---- The numbers of flushes and of attempts before each open profile, by its sampler.
----@type table<any, { flushes: integer, attempts: integer }>
+--- The number of flushes before each open profile, by its sampler.
+---@type table<any, integer>
 local readers = setmetatable({}, { __mode = "k" })
 
 local is_from_start = false
 local is_full = false
 local flushes = 0
-
---- The number of traces that were begun, apart from those in luaperf's agent.
-local attempts = 0
 
 ---@type table<string, luaperf.JitStart>
 local starts = {}
@@ -174,9 +170,6 @@ local function note_start(fn, pc, parent_number, exit)
   local kind = parent_number and (exit == AFTER_CALL and "sequel" or "branch")
   local start = start_at(fn, pc, kind, parent.start)
   attempt = start and { start = start, fn = fn }
-  if not (start and start.chunk:find("luaperf/agent/", 1, true)) then
-    attempts = attempts + 1
-  end
   if start and kind == "sequel" then
     start.callee = parent.callee or start.callee
   end
@@ -291,7 +284,7 @@ end
 --- Takes notes until a sampler's part is closed.
 ---@param sampler luaperf.Sampler
 function M.open(sampler)
-  readers[sampler] = { flushes = flushes, attempts = attempts }
+  readers[sampler] = flushes
   jit_events.listen(listener)
 end
 
@@ -363,8 +356,8 @@ end
 ---@param samples luaperf.Samples
 ---@return luaperf.JitEvents?
 function M.report(sampler, samples)
-  local earlier = readers[sampler]
-  if not earlier then
+  local earlier_flushes = readers[sampler]
+  if not earlier_flushes then
     return nil
   end
   jit_code.find_blacklisted(lua_functions(samples), note_blacklisted)
@@ -374,7 +367,7 @@ function M.report(sampler, samples)
     if start.kind == "sequel" or (start.outcome and start.outcome ~= "compiled") then
       reported[#reported + 1] = start
     end
-    if (start.flushes or 0) > earlier.flushes then
+    if (start.flushes or 0) > earlier_flushes then
       recompiled[#recompiled + 1] = start.spans[1]
     end
   end
@@ -384,8 +377,6 @@ function M.report(sampler, samples)
     recompiled = recompiled,
     callee_names = callee_names(reported),
     is_partial = is_full or not is_from_start,
-    -- LuaJIT also turns its compiler off as it closes a state, which is when a script's profile ends.
-    is_off = attempts == earlier.attempts and not jit.status(),
   }
 end
 

@@ -10,6 +10,9 @@ local M = {}
 --- A place with less than this share of the total is harmless.
 local LEAST_SHARE = 0.005
 
+---@type table<luaperf.Tier, "interpreted"|"compiled">
+local STATES = { interpreted = "interpreted", compiled = "compiled", ["compiler off"] = "interpreted" }
+
 --- The events of one process, and the keys under which they know one of its Lua functions.
 ---@class luaperf.JitLink
 ---@field events luaperf.JitEvents
@@ -43,7 +46,7 @@ function M.state_of(stack, functions)
   for depth = #stack.frames, 1, -1 do
     local fn = functions[stack.frames[depth]]
     if fn.kind == "lua" then
-      return stack.vm
+      return STATES[stack.vm]
     elseif fn.is_inlined then
       return "compiled"
     elseif fn.kind ~= "native" then
@@ -218,20 +221,17 @@ function Ledger:weights_at(link, line, caller)
     or caller and weighed(self:gaps_at(caller), by_time)
 end
 
---- Returns the reason for time that no line has caused, if one is known.
+--- Returns whether a line was compiled again after a flush.
 ---@param link luaperf.JitLink
 ---@param line integer?
----@return string?
-local function general_reason(link, line)
-  if link.events.is_off then
-    return reasons.COMPILER_OFF
-  end
+---@return boolean
+local function is_flushed(link, line)
   for _, span in ipairs(link.events.recompiled) do
     if span.fn == link.fn and covers(span, line) then
-      return reasons.FLUSHED
+      return true
     end
   end
-  return nil
+  return false
 end
 
 ---@param stack luaperf.RecordedStack
@@ -243,7 +243,10 @@ function Ledger:add_stack(stack, functions)
   end
   local events = link.events
   local reason
-  if M.state_of(stack, functions) == "interpreted" then
+  local is_interpreted = M.state_of(stack, functions) == "interpreted"
+  if is_interpreted and stack.vm == "compiler off" then
+    reason = reasons.COMPILER_OFF
+  elseif is_interpreted then
     local weights = self:weights_at(link, stack.line, caller)
     local total = 0
     for _, weight in pairs(weights or {}) do
@@ -257,7 +260,7 @@ function Ledger:add_stack(stack, functions)
         stack.samples * weight / total
       )
     end
-    reason = not weights and general_reason(link, stack.line)
+    reason = not weights and is_flushed(link, stack.line) and reasons.FLUSHED
   elseif events.recompiled[1] then
     local compilers = tables.filter(stack.frames, function(place)
       return functions[place].stored_name == "(compiler)"

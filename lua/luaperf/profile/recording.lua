@@ -29,7 +29,7 @@ local M = {}
 ---@field frames integer[] Places in `functions`, outermost first.
 ---@field line? integer Where the innermost Lua function was.
 ---@field call_lines? integer[] As those of a luaperf.SampleSum.
----@field vm? "interpreted"|"compiled" How LuaJIT ran that function.
+---@field vm? luaperf.Tier How LuaJIT ran that function.
 ---@field value number Nanoseconds or bytes.
 ---@field samples integer
 
