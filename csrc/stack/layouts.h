@@ -53,6 +53,7 @@ typedef struct {
     int status, top, global, call, stack, stack_end, catch;
     int base_call; /* The call that stands for the host, or a pointer to an array of all calls. */
     int counter;   /* Unless it is 0, the innermost call's counter is here. */
+    bool has_offsets; /* Whether its calls may have offsets for addresses while its stack moves. */
   } coroutine;
 
   struct { /* global_State */
@@ -118,7 +119,7 @@ typedef struct {
 static const PucLayout PUC_5_4_3 = {
     "5.4.3",
     {.status = 10, .top = 16, .global = 24, .call = 32, .stack = 48, .stack_end = 40, .catch = 88,
-     .base_call = 96},
+     .base_call = 96, .has_offsets = true},
     {.registry = 64, .main = -200},
     PUC_5_4_CALL(23), PUC_5_2_CLOSURE, PUC_5_4_PROTOTYPE, PUC_5_3_STRING, PUC_5_4_TABLE,
     PUC_5_4_CODE,
@@ -127,7 +128,7 @@ static const PucLayout PUC_5_4_3 = {
 static const PucLayout PUC_5_5_0 = {
     "5.5.0",
     {.status = 11, .top = 16, .global = 24, .call = 32, .stack = 48, .stack_end = 40, .catch = 88,
-     .base_call = 96},
+     .base_call = 96, .has_offsets = true},
     {.registry = 64, .main = 1416},
     {.caller = 16, .callee = 24, .counter = 32, .status = 60, .is_c = 1U << 15,
      .runs_finalizer = 1U << 24},

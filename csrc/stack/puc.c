@@ -440,7 +440,7 @@ static uintptr_t main_of(Vm *vm, uintptr_t address) {
   if (word_at(vm, main, layout->coroutine.global) != global) return 0;
   uintptr_t base_slot = word_at(vm, base_call_of(vm, main), layout->call.function);
   uintptr_t stack = word_at(vm, main, layout->coroutine.stack);
-  bool is_moving = base_slot == 0 && !layout->call.array_size;
+  bool is_moving = base_slot == 0 && layout->coroutine.has_offsets;
   bool starts_at_base = stack >= VIEW_LOWEST_ADDRESS && (base_slot == stack || is_moving);
   return starts_at_base && byte_at(vm, main, layout->coroutine.status) == 0 ? main : 0;
 }

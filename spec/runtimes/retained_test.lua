@@ -12,6 +12,19 @@ for name, test in pairs(holding.TESTS) do
   end
 end
 
+-- Lua never writes to the padding in its objects, and one version has a field where another has padding. glibc fills
+-- each new block with the complement of MALLOC_PERTURB_, unless the block comes from its cache.
+function T.the_layout_is_found_whatever_unwritten_bytes_hold(runtime)
+  support.write("s.lua", "items = { ('x'):rep(100000) }")
+  local line =
+    "GLIBC_TUNABLES=glibc.malloc.tcache_count=0 MALLOC_PERTURB_=%d %s profile --mode retained --lua %s s.lua"
+  for _, byte in ipairs({ 0, 1, #"_LOADED", 8, 254 }) do
+    local result = support.shell(line:format(255 - byte, support.command, runtime.program))
+    lu.assertEquals(result.status, 0, result.stderr)
+    lu.assertStrContains(result.stdout .. result.stderr, "items")
+  end
+end
+
 local suite = runtimes.for_each(T, function(runtime)
   return not runtime.is_host
 end)
