@@ -46,9 +46,12 @@ function T.each_side_of_a_profile_has_its_own_text_though_both_texts_fit()
     ["bench/s.lua"] = "return { { name = 'work', run = require 'm' } }",
   })
   support.write("repo/m.lua", library:format(20000))
-  local run = versions.measure("repo", "compare --base main --lua lua5.1 --profile").run
+  -- The gate on an exact count has both sides profiled, even if a stall leaves the time without a verdict.
+  local gate = "compare --base main --lua lua5.1 -e lua.instructions --fail-over lua.instructions=1%"
+  local result = versions.measure("repo", gate)
+  lu.assertEquals(result.status, 3, result.stderr)
   local texts = {}
-  for _, entry in ipairs(run.benchmarks) do
+  for _, entry in ipairs(result.run.benchmarks) do
     texts[entry.side] = entry.profile.sources["m.lua"]
   end
   lu.assertEquals(texts, { base = library:format(10000), head = library:format(20000) })
