@@ -330,9 +330,10 @@ function Others.an_explanation_names_the_function_that_became_slower()
     "b.lua",
     "return { { name = 'b', setup = function() return { n = 5e3 } end, run = require 'm' } }"
   )
+  -- With fewer processes, a stall in one leaves the time without a verdict.
+  local compare = "compare --base before --head after --profile b.lua --processes 10 --time 200ms --lua "
   for _, program in ipairs({ "lua5.1", "tarantool" }) do
-    local result =
-      support.luaperf("compare --base before --head after --profile b.lua --time 200ms --lua " .. program)
+    local result = support.luaperf(compare .. program)
     lu.assertStrMatches(result.stdout, ".*Why the time.*\n  slow .*")
   end
 end

@@ -192,7 +192,7 @@ test("an explanation links to its flame graph, and to its line there", async (t)
     "local function build()\n  local n = 0\n  for i = 1, 20000 do n = n + i end\n  return n\nend\nreturn build\n",
   );
   const flags = ["--base", "old", "--head", "new", "--time", "100ms", "--profile", "--sources", "all"];
-  luaperf("compare", ...flags, "-o", "compared.json", "spec.lua");
+  luaperf("compare", ...flags, "--processes", "10", "-o", "compared.json", "spec.lua");
   luaperf("report", "compared.json", "--sources", "all", "-o", "compared.html");
   const page = await visit(t, browser, fileUrl("compared.html"));
   await shows(page, ".explanation", "own cost includes the C functions that it calls");

@@ -142,7 +142,7 @@ test("a comparison's page has verdicts on counts, removed and failed cases, and 
   writeVersion("old", 100, `{ name = "dropped", run = os.clock }, { name = "breaks", run = os.clock }`);
   writeVersion("new", 1000, `{ name = "breaks", run = function() error("boom") end }`);
   const flags = ["--base", "old", "--head", "new", "--time", "100ms", "--profile", "-o", "compared.json"];
-  assert.throws(() => luaperf("compare", ...flags));
+  assert.throws(() => luaperf("compare", ...flags, "--processes", "10"));
   luaperf("report", "compared.json", "-o", "compared.html");
   const page = await visit(t, browser, fileUrl("compared.html"), "dark");
   await shows(page, "#changes tr", /loop.*lua\.bytes ~?10\.0×/);
