@@ -162,9 +162,11 @@ enum {
  * on arm64. The last is for leaving a trace, and the states after it belong to the compiler. */
 enum { LUAJIT_IN_INTERPRETER, LUAJIT_IN_C, LUAJIT_IN_COLLECTOR, LUAJIT_IN_EXIT };
 
-/* global_State has `dispatchmode` this far after the end of its empty string's header. The bit is
- * set while the compiler is turned on. */
-enum { LUAJIT_DISPATCH_MODE = 2, LUAJIT_COMPILER_ON = 0x10 };
+/* global_State has `hookmask` and `dispatchmode` this far after its empty string's header. */
+enum { LUAJIT_HOOK_MASK = 1, LUAJIT_DISPATCH_MODE = 2 };
+
+/* The first is a bit of `hookmask`, and the second is a bit of `dispatchmode`. */
+enum { LUAJIT_RUNS_FINALIZER = 0x40, LUAJIT_COMPILER_ON = 0x10 };
 
 /* The range of the bytecode's operations that make a call. */
 enum { LUAJIT_FIRST_CALL = 65, LUAJIT_LAST_CALL = 70 };

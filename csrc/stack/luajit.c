@@ -425,13 +425,17 @@ static int vm_state(const Vm *vm, uintptr_t global) {
   return (int)count_at(vm, global, vm->main_offset + vm->luajit->global.state);
 }
 
-/* A fork of LuaJIT may have moved the flag. The empty string before it shows that it has not. */
+/* Returns whether the program has turned the compiler off. LuaJIT does so itself as it closes a
+ * state. Only finalizers run then, and it never compiles those, so they do not count. */
 static bool is_compiler_off(const Vm *vm, uintptr_t global) {
   const LuajitLayout *layout = vm->luajit;
   uintptr_t string = global + (uintptr_t)(vm->main_offset + layout->global.empty_string);
+  /* If the empty string is not here, a fork of LuaJIT has moved the flags that follow it. */
   if (byte_at(vm, string, layout->type) != LUAJIT_STRING) return false;
   if (count_at(vm, string, layout->string.size) != 0) return false;
-  return !(byte_at(vm, string, layout->string.bytes + LUAJIT_DISPATCH_MODE) & LUAJIT_COMPILER_ON);
+  uint8_t hook_mask = byte_at(vm, string, layout->string.bytes + LUAJIT_HOOK_MASK);
+  uint8_t dispatch_mode = byte_at(vm, string, layout->string.bytes + LUAJIT_DISPATCH_MODE);
+  return !(hook_mask & LUAJIT_RUNS_FINALIZER) && !(dispatch_mode & LUAJIT_COMPILER_ON);
 }
 
 /* Completes a walk in which no trace runs. Returns false if its calls do not fit the VM's state. */

@@ -31,6 +31,7 @@ static void check_constants(const LuajitLayout *row) {
   EXPECT(LUAJIT_IN_INTERPRETER, LJ_VMST_INTERP);
   EXPECT(LUAJIT_IN_C, LJ_VMST_C);
   EXPECT(LUAJIT_IN_COLLECTOR, LJ_VMST_GC);
+  EXPECT(LUAJIT_RUNS_FINALIZER, HOOK_GC);
   EXPECT(LUAJIT_OBJECT_CONSTANT, IR_KGC);
   EXPECT(LUAJIT_OBJECT_CONSTANT + 2, IR_KKPTR);
   EXPECT(LUAJIT_NUMBER_CONSTANT, IR_KNUM);
@@ -49,6 +50,7 @@ static void check_state(const LuajitLayout *row) {
   EXPECT(row->global.state, AT(global_State, vmstate) - main);
   long empty_string = main + row->global.empty_string;
   EXPECT(empty_string, AT(global_State, strempty));
+  EXPECT(empty_string + row->string.bytes + LUAJIT_HOOK_MASK, AT(global_State, hookmask));
   EXPECT(empty_string + row->string.bytes + LUAJIT_DISPATCH_MODE, AT(global_State, dispatchmode));
   long registry = main + row->global.registry;
   EXPECT(registry + registry % sizeof(TValue), AT(global_State, registrytv));

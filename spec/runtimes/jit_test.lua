@@ -91,6 +91,18 @@ function T.the_compiler_is_said_to_be_off_only_while_the_script_has_turned_it_of
   lu.assertNotStrContains(cjson.encode(profile_of(runtime, "", cold).jit), "turned off")
 end
 
+function T.a_finalizer_that_runs_as_the_state_closes_is_not_blamed_on_jit_off(runtime)
+  local finalized = [[
+    keep = newproxy(true)
+    getmetatable(keep).__gc = function()
+      local stop = os.clock() + 0.2
+      repeat for _ = 1, 1e5 do end until os.clock() > stop
+    end]]
+  local profile = profile_of(runtime, "", finalized)
+  lu.assertTrue(profiling.named(profile, "__gc").interpreted > 0.2 * profile.total)
+  lu.assertNotStrContains(cjson.encode(profile.jit), "turned off")
+end
+
 function T.the_instruction_is_named_without_vmdef(runtime)
   local profile = profile_of(runtime, CLOSURE, "package.path = '' package.preload['jit.vmdef'] = nil")
   assert_first(profile, 4, "makes a closure", 0.2)

@@ -17,7 +17,7 @@ local NOTABLE_SHARE = 0.05
 local NO_EVENTS = "what kept it from being compiled is seen only from inside a program, as with "
   .. "`luaperf profile --lua`"
 local SOME_EVENTS = "the compiler's events were not all seen, as for a profiler that is started late"
-local ALL_EVENTS = "such code ran too seldom to be compiled, or jit.off excludes it"
+local ALL_EVENTS = "such code ran too seldom to be compiled, ran in a finalizer, or jit.off excludes it"
 
 --- Returns a sentence on the interpreted time that no place accounts for, if there is much of it.
 ---@param data luaperf.ProfileData
