@@ -23,6 +23,7 @@ end
 
 local FUNCTIONS = { score = { place = 1, 1, 4 }, total = { place = 2, 5, 12 } }
 local OTHERS = { c = 3, inlined = 4, compiler = 5 }
+local TIERS_OF_OTHERS = { c = "interpreted", inlined = "compiled", compiler = "interpreted" }
 
 local MESSAGES = {
   closure = "NYI: bytecode %d",
@@ -66,11 +67,10 @@ function M.samples(path, costs, starts, more, shift)
   local sums = {}
   for i, cost in ipairs(costs) do
     local frames = tables.distinct({ 2, function_at(cost[1]).place, OTHERS[cost[3]] })
-    local vm = cost[3] == "inlined" and "compiled" or OTHERS[cost[3]] and "interpreted" or cost[3]
     sums[i] = {
       frames = frames,
       line = cost[1] + shift,
-      vm = vm,
+      vm = TIERS_OF_OTHERS[cost[3]] or cost[3],
       weight = cost[2] * 1e6,
       samples = cost[2],
       waiting = false,
