@@ -46,7 +46,8 @@ end
 function T.LONG_a_larger_data_file_is_no_regression_with_or_without_an_anchor()
   for _, flags in ipairs({ "", " --no-anchor" }) do
     local shifts, of_workload = backfill(20, 1, flags)
-    lu.assertEquals({ shifts, #of_workload, of_workload[1].same_code }, { {}, 1, true })
+    lu.assertEquals({ shifts, #of_workload }, { {}, 1 }, "backfill" .. flags)
+    lu.assertTrue(of_workload[1].same_code)
     support.assert_between(of_workload[1].ratio, 7, 60)
   end
 end

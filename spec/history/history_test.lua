@@ -90,6 +90,32 @@ function T.the_reference_reveals_a_step_that_the_drift_hides()
   lu.assertEquals(reported(24, 5, describe("raw")).shifts, {})
 end
 
+function T.a_step_is_not_taken_for_the_machines_speed_in_a_case_that_does_not_follow_it()
+  for seed = 1, 30 do
+    local draw = random.new(seed)
+    local step = 1.5 + 20 * draw() ^ 2
+    local path = support.path("store" .. seed)
+    local store <close> = stores.open(path)
+    for number = 1, 8 do
+      local run = history.run(number, {})
+      local entry = history.entry("wait", ("%012d"):format(number), number > 4 and 1e5 * step or 1e5, draw)
+      -- The machine has two speeds, as when the other thread of its core is idle or busy.
+      local slowness = number % 2 == seed % 2 and 1.9 or 1
+      for _, row in ipairs(entry.results) do
+        row.reference = 2e4 * slowness * (1 + 0.02 * history.normal(draw))
+      end
+      run.benchmarks[1] = entry
+      store:add(run)
+    end
+    local of_time = {}
+    for _, shift in ipairs(perf.report(nil, { store = path }).shifts) do
+      of_time[#of_time + 1] = shift.metric == "runtime" and shift or nil
+    end
+    lu.assertEquals(numbers_of(of_time), { 5 }, "seed " .. seed)
+    support.assert_between(of_time[1].ratio / step, 0.95, 1.05)
+  end
+end
+
 function T.flat_histories_stay_unmarked_whatever_their_points_are_drawn_from()
   for seed = 1, 12 do
     local data = reported(16, seed, function(number)

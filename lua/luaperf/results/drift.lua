@@ -75,6 +75,13 @@ local function centred_logarithms(rows, field)
   return logarithms
 end
 
+--- Returns the nearest slope that is in the possible range.
+---@param slope number
+---@return number
+local function possible_slope(slope)
+  return math.min(math.max(slope, MIN_SLOPE), MAX_SLOPE)
+end
+
 --- Fits a line through the origin by least squares. Returns nothing if there are too few points, or if the
 --- machine's speed hardly varied.
 ---@param x number[] Logarithms of the reference's time.
@@ -96,7 +103,7 @@ local function fit_line(x, y, degrees)
   end
   local unexplained = math.max(sum_yy - sum_xy ^ 2 / sum_xx, 0)
   local margin = statistics.t_critical(degrees) * math.sqrt(unexplained / degrees / sum_xx)
-  return math.min(math.max(sum_xy / sum_xx, MIN_SLOPE), MAX_SLOPE), margin
+  return possible_slope(sum_xy / sum_xx), margin
 end
 
 --- Fits one slope to the rows of all the entries. Returns the middle of the possible range, with a margin that
@@ -125,6 +132,44 @@ function M.fit_slope(entries, metric)
   return slope, margin + FLATTENING
 end
 
+--- Returns the differences between versions that a slope explains about as well as it explains most of them.
+---@param x number[] The differences in the logarithm of the reference's time.
+---@param y number[] Those of the metric.
+---@param slope number
+---@return number[] x
+---@return number[] y
+local function without_code_changes(x, y, slope)
+  local surprises = {}
+  for i = 1, #x do
+    surprises[i] = math.abs(y[i] - slope * x[i])
+  end
+  local limit = surprises[1] and CODE_CHANGE * quantile.median(surprises)
+  local kept_x = {}
+  local kept_y = {}
+  for i, surprise in ipairs(surprises) do
+    if surprise <= limit and surprise < math.huge then
+      table.insert(kept_x, x[i])
+      table.insert(kept_y, y[i])
+    end
+  end
+  return kept_x, kept_y
+end
+
+--- Returns the median of the slopes that single differences have, or nil if the machine's speed never changed.
+--- It is rougher than a fit, but a few changes of the code do not move it.
+---@param x number[]
+---@param y number[]
+---@return number?
+local function median_slope(x, y)
+  local slopes = {}
+  for i = 1, #x do
+    if x[i] ~= 0 then
+      table.insert(slopes, possible_slope(y[i] / x[i]))
+    end
+  end
+  return slopes[1] and quantile.median(slopes)
+end
+
 --- Fits the slope to the differences between the neighbouring versions of a history, which has no rows. The less
 --- those tell, the nearer the result is to the expected slope.
 ---@param references number[] The reference's time at each version.
@@ -132,20 +177,15 @@ end
 ---@param expected number
 ---@return number
 function M.slope_over_versions(references, times, expected)
-  local surprises = {}
-  for i = 2, #times do
-    surprises[i - 1] =
-      math.abs(math.log(times[i] / times[i - 1]) - expected * math.log(references[i] / references[i - 1]))
-  end
-  local limit = surprises[1] and CODE_CHANGE * quantile.median(surprises)
   local x = {}
   local y = {}
-  for i, surprise in ipairs(surprises) do
-    if surprise <= limit and surprise < math.huge then
-      table.insert(x, math.log(references[i + 1] / references[i]))
-      table.insert(y, math.log(times[i + 1] / times[i]))
-    end
+  for i = 2, #times do
+    x[i - 1] = math.log(references[i] / references[i - 1])
+    y[i - 1] = math.log(times[i] / times[i - 1])
   end
+  x, y = without_code_changes(x, y, expected)
+  -- If the expected slope is wrong, it explains no difference well, and a change of the code does not stand out.
+  x, y = without_code_changes(x, y, median_slope(x, y) or expected)
   local slope, margin = fit_line(x, y, #x - 1)
   if not slope then
     return expected
