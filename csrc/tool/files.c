@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/io.h"
 #include "base/signals.h"
@@ -125,6 +126,11 @@ static int file_status(lua_State *L) {
   return 1;
 }
 
+static int file_time(lua_State *L) {
+  lua_pushinteger(L, clock_read_ns(CLOCK_REALTIME_COARSE));
+  return 1;
+}
+
 static int read_link(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   char target[PATH_MAX];
@@ -204,6 +210,7 @@ void bind_files(lua_State *L) {
   bind_set_function(L, "remove_tree", remove_tree);
   bind_set_function(L, "file_permissions", file_permissions);
   bind_set_function(L, "file_status", file_status);
+  bind_set_function(L, "file_time", file_time);
   bind_set_function(L, "read_link", read_link);
   bind_set_function(L, "open_in_root", open_in_root);
   bind_set_function(L, "make_link", make_link);

@@ -103,7 +103,7 @@ function core.list_directory(path) end
 ---@return integer? errno
 function core.file_permissions(path) end
 
---- What the kernel knows of a file. Its times are those of `unix_now`, and may lag by one `tick_period`.
+--- What the kernel knows of a file. A change is stamped with a time from `file_time` to `unix_now`.
 ---@class luaperf.FileStatus
 ---@field kind "file"|"directory"|"link"|"fifo"|"other"
 ---@field identity string Its device and its inode.
@@ -115,6 +115,11 @@ function core.file_permissions(path) end
 ---@param path string
 ---@return luaperf.FileStatus?, string?, integer?
 function core.file_status(path) end
+
+--- Returns the earliest time with which a change of a file can still be stamped. It follows `unix_now` in steps, and
+--- can be several ticks behind it.
+---@return integer ns
+function core.file_time() end
 
 --- Returns the text of a symbolic link.
 ---@param path string

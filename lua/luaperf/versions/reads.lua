@@ -34,12 +34,12 @@ end
 ---@return boolean
 local function was_changed(path, started_ns)
   local status = core.file_status(path)
-  return not status or status.changed_ns >= started_ns - core.tick_period()
+  return not status or status.changed_ns >= started_ns
 end
 
 --- Returns the files in a worker's report, in the order in which they were first opened.
 ---@param report luaperf.Loaded
----@param started_ns integer When the worker started.
+---@param started_ns integer When the worker started, as a time of core.file_time.
 ---@return luaperf.ReadFile[]
 local function files_in(report, started_ns)
   local is_written = {}
@@ -77,7 +77,7 @@ end
 ---@return luaperf.ReadFile[]
 local function record(contender, timeout_ns)
   local case = contender.case
-  local started_ns = core.unix_now()
+  local started_ns = core.file_time()
   local host = hosts.processes()
   local modules = tables.merge(assert(contender.modules), { is_recorded = true })
   local recorder <close> = host.start(tables.merge(contender, { modules = modules }), timeout_ns)

@@ -223,12 +223,14 @@ function Tree:run_build(command, directory, runtime)
   return true
 end
 
---- Returns a time that is later than that of every file so far, and no later than that of any to come. The
---- kernel stamps files with the time of its last tick, so this waits for the next one.
+--- Returns a time that is later than that of every file so far, and no later than that of any to come. It waits
+--- until the clock of the files has caught up, unless the system's clock is set back meanwhile.
 ---@return integer
 local function next_file_time()
   local now_ns = core.unix_now()
-  core.sleep_until(core.now() + 2 * core.tick_period())
+  while core.file_time() < now_ns and core.unix_now() >= now_ns do
+    core.sleep_until(core.now() + core.tick_period())
+  end
   return now_ns
 end
 
