@@ -8,6 +8,7 @@ local simulation = require "spec.support.simulation"
 local stores = require "luaperf.history.store"
 local summary = require "luaperf.results.summary"
 local support = require "spec.support"
+local tables = require "luaperf.util.tables"
 
 local T = {}
 
@@ -107,10 +108,9 @@ function T.a_step_is_not_taken_for_the_machines_speed_in_a_case_that_does_not_fo
       run.benchmarks[1] = entry
       store:add(run)
     end
-    local of_time = {}
-    for _, shift in ipairs(perf.report(nil, { store = path }).shifts) do
-      of_time[#of_time + 1] = shift.metric == "runtime" and shift or nil
-    end
+    local of_time = tables.filter(perf.report(nil, { store = path }).shifts, function(shift)
+      return shift.metric == "runtime"
+    end)
     lu.assertEquals(numbers_of(of_time), { 5 }, "seed " .. seed)
     support.assert_between(of_time[1].ratio / step, 0.95, 1.05)
   end

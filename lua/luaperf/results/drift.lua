@@ -183,8 +183,9 @@ function M.slope_over_versions(references, times, expected)
     x[i - 1] = math.log(references[i] / references[i - 1])
     y[i - 1] = math.log(times[i] / times[i - 1])
   end
+  -- Either slope alone can hide a change of the code. The expected one may be wrong for this case, and the median
+  -- one is a matter of chance if the machine's speed seldom changed.
   x, y = without_code_changes(x, y, expected)
-  -- If the expected slope is wrong, it explains no difference well, and a change of the code does not stand out.
   x, y = without_code_changes(x, y, median_slope(x, y) or expected)
   local slope, margin = fit_line(x, y, #x - 1)
   if not slope then
